@@ -1,0 +1,151 @@
+"""Checks for 03_export."""
+
+from numbers import Real
+
+from ..exercises import Answer, Mistake, require_close, require_equal, trying
+from ..graphs import operator_counts, shape_text
+from ._models import as_module, noise, parse, run_ort, temporary_folder
+
+_SHAPES_HINT = (
+    "`dynamic_shapes` is a tuple with one dict for each input, such as ({0: 'batch'},) for one. "
+    "Mind the comma."
+)
+
+
+def export_for_service(answer: Answer) -> None:
+    import onnx
+    import torch
+    from torch import nn
+
+    for side, classes in ((8, 3), (6, 5)):
+        layers = [nn.Conv2d(3, 16, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout()]
+        module = nn.Sequential(*layers, nn.Linear(16, classes))
+        case = f"a small classifier with dropout, example [2, 3, {side}, {side}]"
+        with temporary_folder() as folder:
+            path = folder / "model.onnx"
+            with trying(case, {"dynamic_shapes": _SHAPES_HINT}):
+                answer(module, torch.from_numpy(noise(2, 3, side, side)), path)
+            files = sorted(file.name for file in folder.iterdir())
+            hint = "Keep the weights inside: `external_data`." if files else "Use `destination`."
+            require_equal(f"{case}: the files written", files, [path.name], hint)
+            model = onnx.load(path)
+
+        names = [value.name for value in (*model.graph.input, *model.graph.output)]
+        hint = "Set `input_names` and `output_names`."
+        require_equal(f"{case}: the names", names, ["image", "logits"], hint)
+        opset = next(entry.version for entry in model.opset_import if not entry.domain)
+        require_equal(f"{case}: the opset", opset, 20, "Set `opset_version`.")
+        hint = "The model arrived in training mode. Call `eval()` before you export."
+        require_equal(f"{case}: Dropout nodes", operator_counts(model)["Dropout"], 0, hint)
+        hint = "Export `module`, the function's own argument."
+        hints = {"index: 0": "Declare axis 0 in `dynamic_shapes`.", "invalid dimensions": hint}
+        for size in (2, 1, 5):
+            images = noise(size, 3, side, side)
+            with trying(f"{case}, run on a batch of {size}", hints):
+                logits = run_ort(model, images)[0]
+            expected = module.eval()(torch.from_numpy(images))
+            require_close(f"a batch of {size}", logits, expected, hint, atol=1e-4)
+
+
+def blend_shapes(answer: Answer) -> None:
+    import torch
+
+    class Blend(torch.nn.Conv2d):
+        def forward(self, image: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:  # type: ignore[override]
+            return super().forward(image) * mask + image * (1 - mask)
+
+    module = Blend(3, 3, 3, padding=1).eval()
+    example = (torch.zeros(2, 3, 8, 10), torch.zeros(2, 1, 8, 10))
+    with trying("calling your function"):
+        shapes = answer()
+    hint = "Give a tuple of two dicts, each from axis numbers (0 to 3) to names."
+    with trying(f"exporting with dynamic_shapes={shapes!r}", {"": hint}):
+        program = torch.onnx.export(module, example, dynamic_shapes=shapes, verbose=False)
+    assert program is not None
+    model = program.model_proto
+
+    for value, channels in zip(model.graph.input, (3, 1), strict=True):
+        dynamic = [not dim.HasField("dim_value") for dim in value.type.tensor_type.shape.dim]
+        if dynamic != [True, False, True, True]:
+            raise Mistake(
+                f"the shape of the input {value.name!r} after the export",
+                shape_text(value.type),
+                f"[batch, {channels}, height, width], with any names",
+                "Name axes 0, 2 and 3 of both inputs. An axis that is fixed in one input forces "
+                "the same axis of the other to be fixed too.",
+            )
+    sizes = [dim.dim_param for dim in model.graph.input[0].type.tensor_type.shape.dim]
+    if len(set(sizes)) < 4:
+        raise Mistake(
+            "the shape of the input 'image' after the export",
+            shape_text(model.graph.input[0].type),
+            "three different names",
+            "The same name means the same size, and a picture need not be square.",
+        )
+    for batch, height, width in ((1, 5, 7), (3, 12, 4)):
+        inputs = noise(batch, 3, height, width), noise(batch, 1, height, width)
+        case = f"{batch} pictures of {height} × {width}"
+        with trying(case, {"": "Put no limits on the axes: plain names are enough."}):
+            blended = run_ort(model, *inputs)[0]
+        expected = module(*map(torch.from_numpy, inputs))
+        require_close(case, blended, expected, hint, atol=1e-4)
+
+
+def is_faithful(answer: Answer) -> None:
+    import numpy as np
+    import onnx
+
+    # The module doubles its input. Each export is `y`, computed from `right` and the constant `c`.
+    spike = np.array([0, 0, 0, 0.003], dtype=np.float32)
+    only_in_batch_of_3 = (
+        "n = Shape<end=1>(image) three = Constant<value_ints=[3]>() hit = Equal(n, three) "
+        "off = Add(right, c) y = Where(hit, off, right)"
+    )
+    extra_axis = "axes = Constant<value_ints=[0]>() y = Unsqueeze(right, axes)"
+    add = "y = Add(right, c)"
+    cases = [
+        ("an exact export", add, 0, 1e-3, True, "Return True when no batch fails."),
+        ("an export that is off by 0.0001", add, 1e-4, 1e-3, True, "Allow up to `atol`."),
+        ("an export that is 0.1 too high", add, 0.1, 1e-3, False, "Compare with `module`."),
+        ("an export that is 0.1 too low", add, -0.1, 1e-3, False, "Take the absolute difference."),
+        ("an export that is off by 0.1", add, 0.1, 0.5, True, "Use the argument `atol`."),
+        ("one output of four off by 0.003", add, spike, 1e-3, False, "Use the largest difference."),
+        ("a fault in the second batch only", only_in_batch_of_3, 1, 1e-3, False, "Test every batch."),
+        ("an export that gives NaN", add, np.nan, 1e-3, False, "`nan > atol` is False. Turn it round."),
+        ("an output with an extra axis", extra_axis, 0, 1e-3, False, "Compare the shapes first."),
+    ]  # fmt: skip
+    module, batches = as_module(lambda x: 2 * x), [noise(size, 4) for size in (1, 3, 2)]
+    with temporary_folder() as folder:
+        for number, (what, steps, constant, atol, faithful, hint) in enumerate(cases):
+            graph = f"g (float[N, 4] image) => (float[] y) {{ right = Add(image, image) {steps} }}"
+            path = folder / f"{number}.onnx"
+            onnx.save(parse(graph, c=np.array(constant, dtype=np.float32)), path)
+            with trying(what):
+                verdict = answer(module, path, batches, atol)
+            require_equal(f"{what}, with atol={atol}", verdict, faithful, hint)
+
+
+def choose_atol(answer: Answer) -> None:
+    cases = [
+        ([2e-6, 1e-5], [0.02, 3.0]),
+        ([4e-4, 1e-6, 2e-5], [5.0, 0.006]),
+        ([0.5, 0.1], [40.0, 900.0]),
+        ([1e-9], [1e-7]),
+        ([1e-3, 1e-5], [0.5, 4e-3]),
+        ([0.1], [0.01]),
+    ]
+    for rounding, planted in cases:
+        case = f"rounding={rounding}, planted={planted}"
+        low, high = 3 * max(rounding), min(planted) / 3
+        with trying(case):
+            atol = answer(list(rounding), list(planted))
+        if low > high:
+            require_equal(case, atol, None, "No number is clear of both sides here: return None.")
+            continue
+        target = f"a number from {low:.2g} to {high:.2g}"
+        if not isinstance(atol, Real):
+            raise Mistake(case, atol, target, "There is a gap here, so return a number.")
+        if not float(atol) >= low * 0.999:
+            raise Mistake(case, atol, target, "Too tight: stay clear of the *largest* rounding.")
+        if float(atol) > high * 1.001:
+            raise Mistake(case, atol, target, "Too loose: stay clear of the *smallest* fault.")

@@ -1,0 +1,132 @@
+"""Checks for 07_openvino_conversion."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..exercises import Answer, Mistake, require_close, require_equal, trying
+from ._models import as_module, noise, parse, run_openvino, run_ort, temporary_folder
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def _small_cnn(filters: int) -> ModelProto:
+    graph = """cnn (float[N, 3, H, W] image) => (float[] y) {
+        [conv] a = Conv(image, w)
+        [act_1] b = Relu(a)
+        [pool] c = MaxPool<kernel_shape=[2, 2]>(b)
+        [softmax] y = Softmax<axis=1>(c)
+    }"""
+    return parse(graph, w=noise(filters, 3, 3, 3))
+
+
+def save_exact_ir(answer: Answer) -> None:
+    import onnx
+
+    for filters in (4, 7):
+        model, images = _small_cnn(filters), noise(2, 3, 8, 8)
+        case = f"a small network with {filters} filters"
+        with temporary_folder() as folder:
+            onnx.save(model, folder / "source.onnx")
+            with trying(case):
+                answer(folder / "source.onnx", folder / "model.xml")
+            files = sorted(file.name for file in folder.glob("model.*"))
+            hint = "Pass the converted model and `xml_file` to `ov.save_model`."
+            require_equal(f"{case}: the files written", files, ["model.bin", "model.xml"], hint)
+            if b'element_type="f16"' in (folder / "model.xml").read_bytes():
+                hint = "`save_model` compresses unless you tell it not to."
+                raise Mistake(f"{case}: the type of the stored weights", "f16", "f32", hint)
+            hint = "Convert `onnx_file`, the function's own argument."
+            with trying(f"{case}: running your IR", {"": hint}):
+                output = run_openvino(folder / "model.xml", images)[0]
+        require_close(case, output, run_ort(model, images)[0], hint, atol=1e-4)
+
+
+def compile_for_camera(answer: Answer) -> None:
+    from unittest import mock
+
+    import openvino as ov
+
+    model = _small_cnn(4)
+    source = ov.Core().read_model(model.SerializeToString())
+    before = str(source.input().partial_shape)
+    for height, width in ((12, 16), (9, 5)):
+        case = f"a camera of height {height} and width {width}"
+        hints = {"NoneType": "`reshape` changes a model in place, and returns None."}
+        spy = mock.patch.object(
+            ov.Core, "compile_model", autospec=True, side_effect=ov.Core.compile_model
+        )
+        with trying(case, hints), spy as compile_model:
+            compiled = answer(source, height, width)
+        if not isinstance(compiled, ov.CompiledModel):
+            hint = "Return what `core.compile_model` gives you."
+            raise Mistake(case, type(compiled).__name__, "CompiledModel", hint)
+        shape, wanted = str(compiled.input().partial_shape), f"[1,3,{height},{width}]"
+        hint = "Reshape before you compile. The order is batch, channels, height, width."
+        require_equal(f"{case}: the input shape", shape, wanted, hint)
+        hint = "`reshape` changed the caller's model. Work on a clone."
+        require_equal("`source` after your call", str(source.input().partial_shape), before, hint)
+
+        # Where f32 is the default anyway, only the call can show that it was asked for.
+        precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        asked = any(word in str(compile_model.call_args) for word in ("PRECISION", "ACCURACY"))
+        hint = "Pass the precision hint to `core.compile_model`."
+        chosen = precision if asked else "left to the processor"
+        require_equal(f"{case}: the precision", chosen, "f32", hint)
+        frame = noise(1, 3, height, width)
+        hint = "Compile `source`, the function's own argument."
+        require_close(case, compiled(frame)[0], run_ort(model, frame)[0], hint, atol=1e-4)
+
+
+def layer_that_runs(answer: Answer) -> None:
+    import openvino as ov
+
+    core = ov.Core()
+    read = core.read_model(_small_cnn(4).SerializeToString())
+    read.reshape([1, 3, 8, 8])
+    compiled = core.compile_model(read, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    cases = [
+        ("pool", "Pooling", "Return the layer's `layerType`, as a string: `.astype(str)`."),
+        ("act_1", "Convolution", "A fused node is one of several in `originalLayersNames`."),
+        ("act", None, "Split at the commas and compare whole names: 'act' is not 'act_1'."),
+        ("missing", None, "Return None when no layer mentions the node."),
+    ]
+    for name, kind, hint in cases:
+        case = f"the name {name!r}, in a model with the nodes conv, act_1, pool and softmax"
+        with trying(case):
+            found = answer(compiled, name)
+        require_equal(case, found, kind, hint)
+
+
+def invert(answer: Answer) -> None:
+    import torch
+
+    batches = [noise(size, 2, 2) + 4 * np.eye(2, dtype=np.float32) for size in (1, 2, 5)]
+    hint = (
+        "Check the order d, -b, -c, a, and that each matrix is divided by its own determinant, "
+        "with the shape [N, 1, 1]."
+    )
+    for batch in batches:
+        case = f"a batch of {len(batch)}, in PyTorch"
+        with trying(case, {"must match the size": hint}):
+            inverse = answer(torch.from_numpy(batch))
+        require_close(case, inverse, np.linalg.inv(batch), hint, atol=1e-4)
+
+    plain = "Use only indexing, stacking and arithmetic, and nothing from `torch.linalg`."
+    with trying("exporting your function", {"": plain}):
+        program = torch.onnx.export(
+            as_module(answer),
+            (torch.from_numpy(batches[-1]),),
+            dynamic_shapes=({0: "batch"},),
+            verbose=False,
+        )
+    assert program is not None
+    for batch in batches:
+        case = f"a batch of {len(batch)}, in OpenVINO"
+        hints = {"No conversion rule": plain, "": "Do not loop over the batch, or fix its size."}
+        with trying(case, hints):
+            inverse = run_openvino(program.model_proto, batch)[0]
+        require_close(case, inverse, np.linalg.inv(batch), hint, atol=1e-4)

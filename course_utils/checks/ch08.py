@@ -1,0 +1,90 @@
+"""Checks for 08_cpu_benchmarking. Time is simulated, so no verdict depends on the machine."""
+
+import math
+from numbers import Real
+from statistics import mean, median
+
+from ..exercises import Answer, Mistake, require_close, require_equal, trying
+
+
+class _SimulatedModel:
+    def __init__(self, milliseconds: list[int]) -> None:
+        self.milliseconds, self.calls, self.now = milliseconds, 0, 100.0
+
+    def run(self) -> None:
+        self.now += self.milliseconds[self.calls % len(self.milliseconds)] / 1000
+        self.calls += 1
+
+    def clock(self) -> float:
+        return self.now
+
+
+def median_latency(answer: Answer) -> None:
+    for cold, warm in (([300, 90, 60], [12, 10, 95, 14, 11]), ([80], [7, 40, 4, 6, 3, 5])):
+        model = _SimulatedModel(cold + warm)
+        case = f"warm_up={len(cold)}, repeats={len(warm)}; the calls take {cold + warm} ms"
+        with trying(case):
+            result = answer(model.run, model.clock, len(cold), len(warm))
+        slips = {
+            mean(warm): "That is the mean. Time each call on its own, and take the median.",
+            median(warm) / 1000: "That is in seconds. Multiply by 1000.",
+            median(cold + warm): "The warm-up calls must not be among the samples.",
+            median((cold + warm)[: len(warm)]): "Make the warm-up calls first, without timing.",
+        }
+        near = (
+            hint
+            for value, hint in slips.items()
+            if isinstance(result, Real) and math.isclose(result, value, rel_tol=1e-6)
+        )
+        hint = next(near, "Read `clock()` before and after each call, not `time.perf_counter()`.")
+        require_close(case, result, median(warm), hint, atol=1e-6)
+        hint = "Call `run` exactly `warm_up + repeats` times."
+        require_equal(f"{case}: the number of calls", model.calls, len(cold + warm), hint)
+
+
+def conv_flop(answer: Answer) -> None:
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
+    cases = [  # input shape, weight shape, groups
+        ((1, 3, 12, 12), (8, 3, 3, 3), 1),
+        ((4, 6, 9, 14), (5, 6, 1, 7), 1),
+        ((3, 6, 8, 8), (6, 1, 3, 3), 6),
+    ]
+    for image, weight, groups in cases:
+        with FlopCounterMode(display=False) as counter:
+            output = torch.conv2d(torch.zeros(image), torch.zeros(weight), groups=groups)
+        target = counter.get_total_flops()
+        case = f"weight_shape={weight}, output_shape={tuple(output.shape)}"
+        with trying(case):
+            flop = answer(weight, tuple(output.shape))
+        slips = {
+            target // 2: "Each product is two operations: a multiplication and an addition.",
+            target * weight[0]: "You counted the filters twice: they are in both shapes.",
+            target // image[0]: "Every picture of the batch needs the same work again.",
+        }
+        general = "Multiply 2, the size of the output, and the size of one filter."
+        hint = slips.get(flop, general) if isinstance(flop, Real) else general
+        require_equal(case, flop, target, hint)
+
+
+def pick_setup(answer: Answer) -> None:
+    columns = ("name", "photos_per_s", "median_ms", "p95_ms")
+    table = [("B", 70, 28, 35), ("D", 95, 44, 80), ("A", 50, 19, 22), ("C", 60, 36, 48)]
+    listed = "\n".join(f"{n}: {s} photos/s, median {m} ms, p95 {p} ms" for n, s, m, p in table)
+    for budget, best in ((50, "B"), (100, "D"), (25, "A"), (35, "B"), (20, None)):
+        case = f"budget_ms={budget}, with\n{listed}"
+        with trying(case, {"empty": "Return None when no set-up fits the budget."}):
+            name = answer([dict(zip(columns, row, strict=True)) for row in table], budget)
+        if name == best:
+            continue
+        tail = next((row[3] for row in table if row[0] == name), None)
+        if tail is None:
+            hint = "Return the name of a set-up when at least one fits."
+        elif tail > budget:
+            hint = "That one breaks the promise, which is about `p95_ms`."
+        elif any(row[3] == budget for row in table):
+            hint = "'At most' allows a p95 that equals the budget."
+        else:
+            hint = "That one fits, but another that fits finishes more photos a second."
+        raise Mistake(case, repr(name), repr(best), hint)

@@ -1,0 +1,135 @@
+"""Check a learner's answer, and say what to look at when it is wrong.
+
+The checks are in course_utils/checks, one module a chapter. The exercise `03-export` is the
+function `export` of `checks/ch03.py`; it takes the answer and raises Mistake if that is wrong.
+"""
+
+import importlib
+import inspect
+import pkgutil
+import textwrap
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+
+from . import checks
+from .comparison import compare, to_array
+from .failures import full_message, quiet
+
+Answer = Callable[..., Any]
+
+
+class NotAttempted(Exception):
+    """Raised by `todo()`: the blank in an exercise has not been filled in."""
+
+
+def todo() -> NoReturn:
+    """The blank in an exercise. Replace it with your own code."""
+    raise NotAttempted("Replace todo() with your own code.")
+
+
+class Mistake(Exception):
+    """A wrong answer: on which case, what it gave, what was wanted, and what to look at."""
+
+    def __init__(self, case: str, yours: object, target: object, hint: str) -> None:
+        rows = {"case": case, "yours": _brief(yours), "target": _brief(target), "hint": hint}
+        lines = []
+        for title, text in rows.items():
+            wrapped = "\n".join(textwrap.fill(line, 88) for line in text.splitlines())
+            lines.append(f"   {title + ':':<8}" + wrapped.replace("\n", "\n" + " " * 11))
+        super().__init__("\n".join(lines))
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        numbers = np.array2string(
+            value, precision=4, threshold=24, edgeitems=2, suppress_small=True
+        )
+        return f"shape {list(value.shape)}\n{numbers}"
+    text = str(value)
+    return text if len(text) <= 500 else f"{text[:500]} …"
+
+
+@contextmanager
+def trying(case: str, hints: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Turn an error in the block into a Mistake. `hints` maps phrases of the error to advice."""
+    try:
+        yield
+    except (NotAttempted, Mistake):
+        raise
+    except Exception as error:
+        message = f"{type(error).__name__}: {full_message(error)}"
+        # The first frame that is not the check's own is the learner's function.
+        frames = traceback.walk_tb(error.__traceback__)
+        theirs = [entry for entry in frames if entry[0].f_globals.get("__name__") == "__main__"]
+        line = traceback.StackSummary.extract(theirs)[-1].line if theirs else None
+        general = f"The error came from: {line}" if line else "Read the error's last lines first."
+        hint = next((text for phrase, text in (hints or {}).items() if phrase in message), general)
+        raise Mistake(case, message, "no error", hint) from error
+
+
+def require_equal(case: str, yours: object, target: object, hint: str) -> None:
+    if not np.array_equal(np.asarray(yours, dtype=object), np.asarray(target, dtype=object)):
+        hint = "Your function returned nothing. Is `return` missing?" if yours is None else hint
+        raise Mistake(case, repr(yours), repr(target), hint)
+
+
+def require_close(case: str, yours: object, target: object, hint: str, *, atol: float) -> None:
+    if yours is None:
+        raise Mistake(case, None, target, "Your function returned nothing. Is `return` missing?")
+    with trying(case, {"array of numbers": "Return numbers: a NumPy array or a tensor."}):
+        result = compare(yours, target, atol=atol)
+    if not result:
+        shown = [to_array(value) if np.ndim(value) else value for value in (yours, target)]
+        raise Mistake(f"{case}: the results {result}", shown[0], shown[1], hint)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True when the answer passed."""
+
+    exercise: str
+    status: Literal["passed", "failed", "not attempted"]
+
+    def __bool__(self) -> bool:
+        return self.status == "passed"
+
+    def _ipython_display_(self) -> None:
+        """`check` has printed it already."""
+
+
+def all_exercises() -> dict[str, Callable[[Answer], None]]:
+    """Each exercise's check, by name."""
+    found = {}
+    for entry in pkgutil.iter_modules(checks.__path__):
+        if entry.name.startswith("ch"):
+            module = importlib.import_module(f"{checks.__name__}.{entry.name}")
+            for name, function in vars(module).items():
+                own = inspect.isfunction(function) and function.__module__ == module.__name__
+                if own and not name.startswith("_"):
+                    found[f"{entry.name[2:]}-{name.replace('_', '-')}"] = function
+    return found
+
+
+def check(exercise: str, answer: Answer) -> Verdict:
+    """Try the function `answer` on several cases and print the verdict. Mistakes raise nothing."""
+    known = all_exercises()
+    if exercise not in known:
+        raise ValueError(f"There is no exercise {exercise!r}. There are: {', '.join(known)}")
+    if not callable(answer):
+        raise TypeError("Give check() your function itself, without calling it: no brackets.")
+    try:
+        with quiet(), trying("using what your function returned"):
+            known[exercise](answer)
+    except NotAttempted:
+        print(f"⬜ {exercise}: not attempted yet")
+        return Verdict(exercise, "not attempted")
+    except Mistake as mistake:
+        print(f"❌ {exercise}: not right yet\n{mistake}")
+        return Verdict(exercise, "failed")
+    print(f"✅ {exercise}: passed")
+    return Verdict(exercise, "passed")

@@ -1,0 +1,64 @@
+"""The course's photos, and ResNet-18's view of them: preprocessing and class names."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .comparison import to_array
+from .paths import ASSETS
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+PHOTOS = ("cat", "coffee", "camera", "astronaut", "rocket")
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+
+
+def load_photo(photo: str | Path) -> Image:
+    """One of PHOTOS, or the path of your own, upright and in RGB."""
+    from PIL import Image, ImageOps
+
+    path = next((ASSETS / "photos").glob(f"{photo}.*")) if photo in PHOTOS else Path(photo)
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"{str(photo)!r} is neither a file nor one of the course's photos: {', '.join(PHOTOS)}"
+        )
+    with Image.open(path) as image:
+        upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to white
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    return upright.convert("RGBA").convert("RGB")
+
+
+def photo_batch(*photos: str | Path) -> np.ndarray:
+    """Photos (by default all of PHOTOS) as ResNet-18 was trained to see them: [N, 3, 224, 224]."""
+    from torchvision import transforms
+
+    preprocess = transforms.Compose(
+        [
+            transforms.Resize(235, transforms.InterpolationMode.BICUBIC),
+            transforms.CenterCrop(224),
+            transforms.ToTensor(),
+            transforms.Normalize(MEAN, STD),
+        ]
+    )
+    return np.stack([preprocess(load_photo(photo)).numpy() for photo in photos or PHOTOS])
+
+
+def class_names() -> list[str]:
+    """The 1,000 ImageNet class names, in the order of the model's outputs."""
+    from torchvision.models import ResNet18_Weights
+
+    return list(ResNet18_Weights.IMAGENET1K_V1.meta["categories"])
+
+
+def top_labels(logits: object) -> list[str]:
+    """The name of the highest-scoring class in each row of logits [N, 1000]."""
+    scores, names = to_array(logits), class_names()
+    if scores.shape[1:] != (len(names),):
+        raise ValueError(f"Expected logits of shape [N, {len(names)}], got {list(scores.shape)}")
+    return [names[index] for index in scores.argmax(axis=1)]

@@ -1,0 +1,70 @@
+"""Show figures, each with a description for readers who cannot see it."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from .photos import load_photo
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from .timing import Benchmark
+
+
+def show(figure: Figure, alt: str, *, format: Literal["png", "jpeg"] = "png") -> None:
+    """Display a Matplotlib figure with alt text, and close it. Use "jpeg" for photos."""
+    from base64 import b64encode
+
+    import matplotlib.pyplot as plt
+    from IPython.display import display
+
+    picture = io.BytesIO()
+    figure.savefig(picture, format=format, dpi=100, bbox_inches="tight", facecolor="white")
+    plt.close(figure)
+    kind = f"image/{format}"
+    bundle = {kind: b64encode(picture.getvalue()).decode(), "text/plain": alt}
+    display(bundle, metadata={kind: {"alt": alt}}, raw=True)
+
+
+def show_photos(photos: Sequence[str | Path], titles: Sequence[str]) -> None:
+    """A row of photos, each under its title."""
+    import matplotlib.pyplot as plt
+    from PIL import ImageOps
+
+    side = 3 if len(photos) < 3 else 1.9
+    figure, axes = plt.subplots(1, len(photos), figsize=(side * len(photos), side), squeeze=False)
+    for axis, photo, title in zip(axes[0], photos, titles, strict=True):
+        axis.imshow(ImageOps.fit(load_photo(photo), (300, 300)))
+        axis.set_title(title, fontsize=10, parse_math=False)
+        axis.axis("off")
+    show(figure, "Photos titled: " + "; ".join(titles), format="jpeg")
+
+
+def plot_timings(result: Benchmark) -> None:
+    """Every timed call as a dot, with the median, its interval and the 95th percentile."""
+    import matplotlib.pyplot as plt
+
+    figure, axis = plt.subplots(figsize=(8, 0.9 + 0.6 * len(result)))
+    jitter = np.random.default_rng(0)
+    for row, timing in enumerate(result.values()):
+        calls = timing.samples_ms[:: 1 + timing.samples_ms.size // 2000]
+        handles = [
+            axis.scatter(
+                calls, row + jitter.uniform(-0.2, 0.2, calls.size), s=7, c="C0", alpha=0.4
+            ),
+            axis.fill_betweenx([row - 0.3, row + 0.3], *timing.interval_ms, fc="C1", alpha=0.4),
+            axis.vlines(timing.median_ms, row - 0.35, row + 0.35, color="black"),
+            axis.vlines(timing.p95_ms, row - 0.35, row + 0.35, color="C3", linestyle=":"),
+        ]
+    axis.set_yticks(range(len(result)), list(result), parse_math=False)
+    axis.invert_yaxis()
+    axis.set(xlabel="milliseconds per call", xlim=(0, None))
+    names = ["one call", "95% interval", "median", "p95"]
+    axis.legend(handles, names, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
+    show(figure, "The time of each call, one row of dots for each of: " + ", ".join(result))

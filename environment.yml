@@ -1,0 +1,30 @@
+# Everything the course needs, and the one place where its version ranges are stated:
+# hatch_build.py reads this file for the pip route and for the wheel.
+name: onnx-course
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip
+  - pytorch-cpu>=2.13,<2.15
+  - torchvision>=0.28,<0.30
+  - pip:
+      - onnx>=1.24,<1.25
+      - onnxscript>=0.7,<0.8
+      - onnxruntime>=1.32,<1.33
+      - openvino>=2026.5,<2026.6
+      # No upper limit: each Netron release stops working 180 days after it was built.
+      - netron>=9.3
+      - jupyterlab>=4.4,<5
+      - ipywidgets>=8.1,<9
+      - nbformat>=5.10,<6
+      - nbval>=0.11,<0.12
+      - matplotlib>=3.10,<4
+      - pygraphviz>=2.0,<3
+      - numpy>=2.0,<3
+      - pillow>=11
+      - huggingface-hub>=1.0,<3
+      - safetensors>=0.5
+      - psutil>=6
+      - -e .[test]

@@ -1,0 +1,81 @@
+"""Run chapters from top to bottom and store their outputs. Reports each one's time and memory.
+
+python tools/refresh_outputs.py          every chapter
+python tools/refresh_outputs.py 03 07    those whose names start so
+"""
+
+import argparse
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from course_utils.models import prepare_models
+
+import nbformat
+import psutil
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
+
+NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
+
+
+def watch_memory(samples: list[int], stop: threading.Event) -> None:
+    """Note the resident memory of the kernel and all that it starts, ten times a second."""
+    while not stop.wait(0.1):
+        with suppress(psutil.Error):
+            family = psutil.Process().children(recursive=True)
+            samples.append(sum(process.memory_info().rss for process in family))
+
+
+def refresh(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    client = NotebookClient(
+        notebook,
+        resources={"metadata": {"path": str(path.parent)}},
+        coalesce_streams=True,
+        record_timing=False,
+        store_widget_state=False,
+    )
+    memory, stop = [0], threading.Event()
+    threading.Thread(target=watch_memory, args=(memory, stop), daemon=True).start()
+    start = time.perf_counter()
+    try:
+        client.execute()
+    finally:
+        stop.set()
+    seconds = time.perf_counter() - start
+
+    # A stored widget has no kernel behind it, so only its text form is kept.
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+    nbformat.write(notebook, path)
+    print(f"{path.stem}: {seconds:.0f} s, {max(memory) / 1e9:.2f} GB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("chapters", nargs="*", default=[""])
+    paths = []
+    for start in parser.parse_args().chapters:
+        matches = sorted(NOTEBOOKS.glob(f"{Path(start).stem}*.ipynb"))
+        paths += matches or parser.error(f"no chapter's name starts with {start!r}")
+
+    # Under pytest the kernel leaves native libraries' stderr alone. Do the same, or nbval differs.
+    os.environ["PYTEST_CURRENT_TEST"] = "refresh_outputs"
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
+    prepare_models()  # so that no progress bar is stored
+    for path in paths:
+        try:
+            refresh(path)
+        except CellExecutionError as error:
+            sys.exit(f"{error}\n{path.name} failed, and was left as it was.")
+
+
+if __name__ == "__main__":
+    main()
