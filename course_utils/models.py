@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,31 +13,33 @@ from .installation import SetupError
 if TYPE_CHECKING:
     import torch
 
+WEIGHTS = "model.safetensors"
+
 
 @dataclass(frozen=True)
 class Download:
     repository: str
-    file: str
     megabytes: int
+    chapters: tuple[str, ...]  # the numbers of those that use it
+    files: tuple[str, ...] = (WEIGHTS,)
 
 
-DOWNLOADS = {"resnet18": Download("timm/resnet18.a1_in1k", "model.safetensors", 47)}
+DOWNLOADS = {"resnet18": Download("timm/resnet18.a1_in1k", 47, ("00", "03", "07", "08"))}
 
 
-def fetch(name: str) -> Path:
-    """The weights file of a model in DOWNLOADS. A cached copy is used without asking the hub."""
+def _fetch_file(wanted: Download, file: str) -> Path:
+    """A cached copy is used without asking the hub."""
     from huggingface_hub import constants, hf_hub_download
 
-    wanted = DOWNLOADS[name]
     with suppress(FileNotFoundError):
-        return Path(hf_hub_download(wanted.repository, wanted.file, local_files_only=True))
+        return Path(hf_hub_download(wanted.repository, file, local_files_only=True))
     try:
-        return Path(hf_hub_download(wanted.repository, wanted.file))
+        return Path(hf_hub_download(wanted.repository, file))
     except Exception as error:  # the client passes on whatever its HTTP library raises
         cause = error.__cause__ or error
         raise SetupError(
-            f"The weights {wanted.repository}/{wanted.file} ({wanted.megabytes} MB) are not in "
-            f"{constants.HF_HUB_CACHE}, and could not be downloaded.\n"
+            f"The model {wanted.repository} ({wanted.megabytes} MB) is needed. Its {file} is not "
+            f"in {constants.HF_HUB_CACHE}, and could not be downloaded.\n"
             f"Cause: {type(cause).__name__}: {cause}\n"
             "Connect to a network and run `onnx-course prepare` once; the course then works "
             "offline. If huggingface.co is blocked where you are, first set HF_ENDPOINT to the "
@@ -44,26 +47,42 @@ def fetch(name: str) -> Path:
         ) from error
 
 
+def model_folder(name: str) -> Path:
+    """The folder that holds the files of a model in DOWNLOADS. Fetches them if need be."""
+    from safetensors import SafetensorError, safe_open
+
+    if name not in DOWNLOADS:
+        raise ValueError(f"The course has no model {name!r}. It has: {', '.join(DOWNLOADS)}")
+    wanted = DOWNLOADS[name]
+    weights = {file: _fetch_file(wanted, file) for file in wanted.files}[WEIGHTS]
+    try:
+        safe_open(weights, "numpy")
+    except SafetensorError as error:
+        raise SetupError(
+            f"The weights file {weights.resolve()} is damaged ({error}).\n"
+            "Delete it and run `onnx-course prepare`."
+        ) from error
+    return weights.parent
+
+
 def load_resnet18() -> torch.nn.Module:
     """torchvision's ResNet-18 with ImageNet weights. Like any new module, it is in train mode."""
-    from safetensors import SafetensorError
     from safetensors.torch import load_file
     from torchvision.models import resnet18
 
-    path = fetch("resnet18")
-    try:
-        weights = load_file(path)
-    except SafetensorError as error:
-        raise SetupError(
-            f"The weights file {path.resolve()} is damaged ({error}).\n"
-            "Delete it and run `onnx-course prepare`."
-        ) from error
+    weights = load_file(model_folder("resnet18") / WEIGHTS)
     model = resnet18()
     model.load_state_dict(weights, strict=True)
     return model
 
 
-def prepare_models() -> None:
-    """Fetch every model, and load it to be sure that the copy is whole."""
-    load_resnet18()
-    print(f"ok {DOWNLOADS['resnet18'].repository}")
+def models_used_by(chapters: Iterable[Path]) -> list[str]:
+    numbers = {chapter.name[:2] for chapter in chapters}
+    return [name for name, wanted in DOWNLOADS.items() if numbers & set(wanted.chapters)]
+
+
+def prepare_models(names: Iterable[str] = DOWNLOADS) -> None:
+    """Fetch these models, by default all, and make sure that each copy is whole."""
+    for name in names:
+        model_folder(name)
+        print(f"ok {DOWNLOADS[name].repository}")

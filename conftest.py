@@ -1,0 +1,26 @@
+"""Settings for pytest and nbval, which cover both tests/ and notebooks/."""
+
+import os
+from pathlib import Path
+
+from course_utils.models import models_used_by, prepare_models
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("course", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("course")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
+    # nbval reads this path from the working folder, which need not be the project's.
+    config.option.nbval_sanitize_with = str(Path(__file__).parent / "tests" / "nbval_masks.cfg")
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """Fetch what the chosen chapters need now, as a progress bar would fail a cell's comparison."""
+    chapters = {item.path for item in session.items if item.path.suffix == ".ipynb"}
+    needed = models_used_by(chapters)
+    if needed and not session.config.option.collectonly:
+        prepare_models(needed)
