@@ -13,7 +13,7 @@ from .installation import check_installation, set_library_defaults
 from .models import load_resnet18
 from .paths import scratch
 from .photos import PHOTOS, class_names, load_photo, photo_batch, top_labels
-from .plots import plot_timings, show, show_photos
+from .plots import plot_bars, plot_timings, show, show_photos
 from .timing import Benchmark, Timing, benchmark
 from .viewer import netron, serve_netron
 
@@ -39,6 +39,7 @@ __all__ = [
     "netron",
     "operator_counts",
     "photo_batch",
+    "plot_bars",
     "plot_timings",
     "quiet",
     "run_command",

@@ -116,7 +116,7 @@ class _Picture:
         for index, box in boxes.items():
             node = graph.node[index]
             for name in filter(None, node.input):
-                self.edge(source(name), box, shapes.get(name, ""))
+                self.edge(source(name), box, "" if name in weights else shapes.get(name, ""))
             for name in _read_by(node) & {*inputs, *weights, *makers}:
                 source(name)
             for title, inner in subgraphs(node):

@@ -69,7 +69,11 @@ def trying(case: str, hints: Mapping[str, str] | None = None) -> Iterator[None]:
         line = traceback.StackSummary.extract(theirs)[-1].line if theirs else None
         general = f"The error came from: {line}" if line else "Read the error's last lines first."
         hint = next((text for phrase, text in (hints or {}).items() if phrase in message), general)
-        raise Mistake(case, message, "no error", hint) from error
+        root: BaseException = error
+        while root.__cause__:  # the exporter wraps the telling error in general advice
+            root = root.__cause__
+        shown = f"{type(root).__name__}: {full_message(root)}"
+        raise Mistake(case, shown, "no error", hint) from error
 
 
 def require_equal(case: str, yours: object, target: object, hint: str) -> None:
@@ -78,7 +82,7 @@ def require_equal(case: str, yours: object, target: object, hint: str) -> None:
         raise Mistake(case, repr(yours), repr(target), hint)
 
 
-def require_close(case: str, yours: object, target: object, hint: str, *, atol: float) -> None:
+def require_close(case: str, yours: Any, target: Any, hint: str, *, atol: float) -> None:
     if yours is None:
         raise Mistake(case, None, target, "Your function returned nothing. Is `return` missing?")
     with trying(case, {"array of numbers": "Return numbers: a NumPy array or a tensor."}):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -44,6 +44,25 @@ def show_photos(photos: Sequence[str | Path], titles: Sequence[str]) -> None:
         axis.set_title(title, fontsize=10, parse_math=False)
         axis.axis("off")
     show(figure, "Photos titled: " + "; ".join(titles), format="jpeg")
+
+
+def plot_bars(
+    values: Mapping[str, float], unit: str, *, line: tuple[str, float] | None = None
+) -> None:
+    """A labelled bar for each value, and optionally a named line to hold them against."""
+    import matplotlib.pyplot as plt
+
+    figure, axis = plt.subplots(figsize=(7, 0.7 + 0.4 * len(values)))
+    bars = axis.barh(range(len(values)), list(values.values()))
+    labels = [f"{value:.0f}" if value >= 100 else f"{value:.3g}" for value in values.values()]
+    axis.bar_label(bars, labels, padding=3, bbox={"fc": "white", "lw": 0, "pad": 0})
+    axis.set_yticks(range(len(values)), list(values), parse_math=False)
+    axis.invert_yaxis()
+    if line:
+        axis.axvline(line[1], color="C3", linestyle="--", label=f"{line[0]}: {line[1]:.0f}")
+        axis.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+    axis.set(xlabel=unit, xmargin=0.1)
+    show(figure, f"Bars of {unit}, for: " + "; ".join(values))
 
 
 def plot_timings(result: Benchmark) -> None:

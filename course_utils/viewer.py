@@ -106,4 +106,9 @@ def netron(model: ModelProto | str | Path, *, height: int = 600) -> Widget:
             view.value = html.escape(f"Netron could not open the model: {error}")
 
     button.on_click(open_viewer)
-    return ipywidgets.VBox([button, view])
+
+    class Launcher(ipywidgets.VBox):
+        def __repr__(self) -> str:
+            return "In a running notebook, a button here opens the model in Netron."
+
+    return Launcher([button, view])

@@ -58,7 +58,7 @@ def blend_shapes(answer: Answer) -> None:
     example = (torch.zeros(2, 3, 8, 10), torch.zeros(2, 1, 8, 10))
     with trying("calling your function"):
         shapes = answer()
-    hint = "Give a tuple of two dicts, each from axis numbers (0 to 3) to names."
+    hint = "Give a tuple of two dicts that name the same axes (0 to 3) of both inputs."
     with trying(f"exporting with dynamic_shapes={shapes!r}", {"": hint}):
         program = torch.onnx.export(module, example, dynamic_shapes=shapes, verbose=False)
     assert program is not None
@@ -110,8 +110,8 @@ def is_faithful(answer: Answer) -> None:
         ("an export that is 0.1 too low", add, -0.1, 1e-3, False, "Take the absolute difference."),
         ("an export that is off by 0.1", add, 0.1, 0.5, True, "Use the argument `atol`."),
         ("one output of four off by 0.003", add, spike, 1e-3, False, "Use the largest difference."),
-        ("a fault in the second batch only", only_in_batch_of_3, 1, 1e-3, False, "Test every batch."),
-        ("an export that gives NaN", add, np.nan, 1e-3, False, "`nan > atol` is False. Turn it round."),
+        ("a fault in the second batch", only_in_batch_of_3, 1, 1e-3, False, "Test every batch."),
+        ("an export that gives NaN", add, np.nan, 1e-3, False, "Mind: `nan > atol` is False."),
         ("an output with an extra axis", extra_axis, 0, 1e-3, False, "Compare the shapes first."),
     ]  # fmt: skip
     module, batches = as_module(lambda x: 2 * x), [noise(size, 4) for size in (1, 3, 2)]

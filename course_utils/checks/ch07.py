@@ -55,7 +55,7 @@ def compile_for_camera(answer: Answer) -> None:
     before = str(source.input().partial_shape)
     for height, width in ((12, 16), (9, 5)):
         case = f"a camera of height {height} and width {width}"
-        hints = {"NoneType": "`reshape` changes a model in place, and returns None."}
+        hints = {"'None": "`reshape` changes a model in place, and returns None."}
         spy = mock.patch.object(
             ov.Core, "compile_model", autospec=True, side_effect=ov.Core.compile_model
         )

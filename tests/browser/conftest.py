@@ -1,0 +1,55 @@
+"""A real Chromium that can reach loopback only, and a JupyterLab opened by `onnx-course start`."""
+
+import os
+import shutil
+import sys
+from urllib.parse import urlsplit
+
+from course_utils.models import prepare_models
+
+import pytest
+from lab import TOKEN, Lab, free_port, serving
+from playwright.sync_api import sync_playwright
+
+
+@pytest.fixture(scope="session")
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        no_names = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=program, args=[no_names])
+
+
+@pytest.fixture
+def new_page(browser):
+    """Each page has a browser profile of its own, as a second person's would."""
+    contexts = []
+
+    def loopback_only(route):
+        local = urlsplit(route.request.url).hostname == "127.0.0.1"
+        return route.continue_() if local else route.abort()
+
+    def open_page():
+        contexts.append(browser.new_context(viewport={"width": 1280, "height": 900}))
+        contexts[-1].route("**/*", loopback_only)
+        contexts[-1].set_default_timeout(60_000)
+        return contexts[-1].new_page()
+
+    yield open_page
+    for context in contexts:
+        context.close()
+
+
+@pytest.fixture
+def lab(new_page, tmp_path):
+    prepare_models(["resnet18"])
+    port, workspace = free_port(), tmp_path / "my course 课程"
+    command = [sys.executable, "-m", "course_utils", "start", workspace, "--no-browser"]
+    options = ["--allow-root", "--ip=127.0.0.1", f"--port={port}"]
+    with serving([*command, *options], port, tmp_path, JUPYTER_TOKEN=TOKEN):
+        page = new_page()
+        page.goto(f"http://127.0.0.1:{port}/?token={TOKEN}")
+        yield Lab(page, workspace)

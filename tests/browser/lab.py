@@ -1,0 +1,75 @@
+"""Start a server, and work JupyterLab as a learner does: with the mouse and the menus."""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+from playwright.sync_api import expect
+
+TOKEN = secrets.token_hex()
+expect.set_options(timeout=90_000)
+
+# Without the first, JupyterLab leaves the cells that are out of sight out of the page.
+SETTINGS = {
+    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false"},
+}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command, port, folder, **variables):
+    """Run a Jupyter server with settings of its own, kept in `folder`."""
+    for name, values in SETTINGS.items():
+        file = folder / "config" / "lab" / "user-settings" / f"{name}.jupyterlab-settings"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(values))
+    private = {"JUPYTER_CONFIG_DIR": folder / "config", "JUPYTER_DATA_DIR": folder / "data"}
+    env = os.environ | {name: str(value) for name, value in (private | variables).items()}
+    server = subprocess.Popen(command, cwd=folder, env=env)
+    try:
+        for _ in range(600):
+            assert server.poll() is None, "the server stopped"
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.1)
+        yield
+    finally:
+        server.terminate()
+        server.wait(60)
+
+
+class Lab:
+    def __init__(self, page, workspace):
+        self.page, self.workspace = page, workspace
+        self.notebook = page.locator(".jp-NotebookPanel:visible")
+
+    def wait_for_kernel(self):
+        expect(self.page.locator(".jp-StatusBar-Widget")).to_contain_text("(ipykernel) | Idle")
+
+    def menu(self, *path):
+        self.page.get_by_role("menuitem", name=path[0], exact=True).click()
+        for label in path[1:]:
+            self.page.locator(".lm-Menu-itemLabel").get_by_text(label, exact=True).click()
+
+    def cell(self, text):
+        return self.notebook.locator(".jp-CodeCell", has_text=text).first
+
+    def run_all(self):
+        self.wait_for_kernel()
+        self.menu("Run", "Run All Cells")
+
+    def answer(self, text, code):
+        """Replace the code of the cell that holds `text`, run it, and return its output."""
+        self.cell(text).locator(".cm-content").fill(code)
+        self.page.keyboard.press("Control+Enter")
+        return self.cell(text).locator(".jp-OutputArea")

@@ -1,0 +1,33 @@
+from playwright.sync_api import expect
+
+
+def test_start_opens_the_welcome_chapter_and_it_runs(lab):
+    expect(lab.notebook.locator("h1")).to_contain_text("Welcome")
+    picture = lab.notebook.locator(".jp-MarkdownCell img").first
+    expect(picture).not_to_have_js_property("naturalWidth", 0)
+
+    lab.run_all()
+    outputs = lab.notebook.locator(".jp-OutputArea")
+    for text in ("ONNX Runtime: Egyptian cat", "OpenVINO: Egyptian cat", "not attempted yet"):
+        expect(outputs.get_by_text(text)).to_be_visible()
+
+    solution = lab.notebook.locator("details", has_text="Solution")
+    expect(solution.locator("pre")).to_be_hidden()
+    solution.locator("summary").click()
+    expect(solution.locator("pre")).to_be_visible()
+
+    answer = 'cu.check("00-count-nodes", lambda model, operator: {})'.format
+    expect(lab.answer("00-count-nodes", answer(0))).to_contain_text("not right yet")
+    right = "[node.op_type for node in model.graph.node].count(operator)"
+    expect(lab.answer("00-count-nodes", answer(right))).to_contain_text("passed")
+
+
+def test_netron_draws_the_graph(lab):
+    lab.wait_for_kernel()
+    code = """import course_utils as cu, onnx
+cu.netron(onnx.parser.parse_model('<ir_version: 10> g (float x) => (float y) { y = Selu(x) }'))"""
+    output = lab.answer("import course_utils", code)
+    output.get_by_role("button", name="Open in Netron").click()
+    netron = output.frame_locator("iframe")
+    netron.get_by_role("button", name="Accept").click()
+    expect(netron.locator(".graph-node").get_by_text("Selu")).to_be_visible()

@@ -1,0 +1,26 @@
+import course_utils as cu
+
+import pytest
+
+
+def test_an_untouched_stub_raises_nothing(capsys):
+    assert not cu.check("00-count-nodes", lambda model, operator: cu.todo())
+    assert capsys.readouterr().out == "⬜ 00-count-nodes: not attempted yet\n"
+
+
+def test_a_wrong_answer_stands_beside_the_target(capsys):
+    assert not cu.check("00-count-nodes", lambda model, operator: 0)
+    assert "yours:  0\n   target: 3\n   hint:" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("result", [None, "three", [[1], [2, 3]], object(), {"n": 3}])
+def test_an_answer_of_any_type_gets_feedback(result):
+    assert cu.check("00-count-nodes", lambda *_: result).status == "failed"
+    assert cu.check("08-median-latency", lambda *_: result).status == "failed"
+
+
+def test_names_a_wrong_call():
+    with pytest.raises(ValueError, match="no exercise 'typo'"):
+        cu.check("typo", print)
+    with pytest.raises(TypeError, match="without calling it"):
+        cu.check("00-count-nodes", 3)

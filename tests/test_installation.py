@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+
+from course_utils import installation
+from course_utils.installation import TELEMETRY_OFF, SetupError
+
+import pytest
+
+
+def python(code, **variables):
+    env = {name: value for name, value in os.environ.items() if name not in TELEMETRY_OFF}
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=env | variables, capture_output=True, text=True)
+
+
+def test_the_import_loads_no_heavy_library_and_switches_telemetry_off():
+    done = python("import course_utils, os, sys; print(*sys.modules, *os.environ)")
+    words = set(done.stdout.split())
+    assert words >= set(TELEMETRY_OFF)
+    assert not words & {"torch", "onnx", "onnxruntime", "openvino", "matplotlib", "IPython"}
+
+
+def test_a_broken_library_is_named(monkeypatch):
+    monkeypatch.setattr(installation, "LIBRARIES", ("numpy", "not_installed"))
+    with pytest.raises(SetupError, match="not_installed does not load"):
+        installation.check_installation()
+
+
+def test_without_network_or_cache_the_message_says_what_to_do(tmp_path):
+    code = "import course_utils; course_utils.load_resnet18()"
+    done = python(code, HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1")
+    assert done.returncode
+    for words in ("timm/resnet18.a1_in1k", "onnx-course prepare", "HF_ENDPOINT"):
+        assert words in done.stderr
+
+
+def test_damaged_weights_are_named_and_never_used(tmp_path):
+    repository = tmp_path / "models--timm--resnet18.a1_in1k"
+    (repository / "refs").mkdir(parents=True)
+    (repository / "refs" / "main").write_text("0" * 40)
+    (snapshot := repository / "snapshots" / ("0" * 40)).mkdir(parents=True)
+    (snapshot / "model.safetensors").write_bytes(b"<html>")
+    code = "import course_utils; course_utils.load_resnet18()"
+    done = python(code, HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1")
+    assert "model.safetensors is damaged" in done.stderr

@@ -1,0 +1,132 @@
+"""What every chapter and page must look like. Nothing is executed here."""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+from course_utils.exercises import all_exercises
+from course_utils.models import DOWNLOADS
+from course_utils.workspace import course_files
+
+import nbformat
+import pytest
+from chapters import CHAPTERS, ROOT, code_cells, exercise_name, output_text, read, tags
+from markdown_it import MarkdownIt
+
+each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REASONS = {"timing", "drawing", "versions"}
+LOCAL_PATH = re.compile(r"(?<![\w.:/])/(home|Users|root|tmp|work|opt|var|usr|mnt)/|\b[A-Z]:\\")
+
+
+def prose(path):
+    if path.suffix == ".md":
+        return path.read_text(encoding="utf-8")
+    return "\n\n".join(cell.source for cell in read(path).cells if cell.cell_type == "markdown")
+
+
+def inline_tokens(path):
+    blocks = MarkdownIt().enable("table").parse(prose(path))
+    return [token for block in blocks for token in block.children or []]
+
+
+def anchors(path):
+    titles = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def test_there_are_chapters():
+    assert CHAPTERS[0].name == "00_welcome.ipynb"
+
+
+@each_chapter
+def test_was_run_once_from_top_to_bottom(path):
+    notebook = read(path)
+    nbformat.validate(notebook)
+    counts = [cell.execution_count for cell in code_cells(notebook)]
+    assert counts == list(range(1, len(counts) + 1))  # nbval skips a cell without a count
+
+
+@each_chapter
+def test_outputs_are_clean(path):
+    for cell in code_cells(read(path)):
+        assert not LOCAL_PATH.search(output_text(cell)), cell.source
+        assert len(output_text(cell).splitlines()) <= 40, cell.source
+        for output in cell.outputs:
+            assert output.output_type != "error", cell.source
+            assert output.get("name") != "stderr", cell.source
+            for kind in ("text/html", "image/svg+xml", "text/markdown"):
+                assert not LOCAL_PATH.search(output.get("data", {}).get(kind, "")), cell.source
+
+
+@each_chapter
+def test_two_thirds_of_the_text_outputs_are_compared(path):
+    def is_text(output):
+        return output.output_type == "stream" or not any("image" in kind for kind in output.data)
+
+    cells = code_cells(read(path))
+    for cell in cells:
+        assert ("nbval-ignore-output" in tags(cell)) == bool(tags(cell) & REASONS), cell.source
+        assert tags(cell) <= {"nbval-ignore-output", "exercise", *REASONS}
+        assert "NBVAL_" not in cell.source
+    with_text = [cell for cell in cells if any(map(is_text, cell.outputs))]
+    compared = [cell for cell in with_text if "nbval-ignore-output" not in tags(cell)]
+    assert 3 * len(compared) >= 2 * len(with_text)
+
+
+@each_chapter
+def test_opens_with_a_promise_and_closes_with_a_recap_and_its_neighbours(path):
+    cells, place = read(path).cells, CHAPTERS.index(path)
+    assert cells[0].source.startswith(f"# {path.name[:2]} · ")
+    assert "**After this chapter you can**" in cells[0].source
+    assert "**Time:**" in cells[0].source
+    assert "## Recap" in cells[-1].source
+    for neighbour in {*CHAPTERS[max(place - 1, 0) : place + 2]} - {path}:
+        assert f"({neighbour.name})" in cells[-1].source
+    assert place == 0 or f"({path.name})" in prose(CHAPTERS[0])  # it is on the map
+
+
+@each_chapter
+def test_switches_telemetry_off_first_and_installs_nothing(path):
+    code = "\n".join(cell.source for cell in code_cells(read(path)))
+    assert re.search(r"import (course_utils|onnxruntime|openvino|nncf)", code)[1] == "course_utils"
+    assert not re.search(r"^\s*[!%]|pip install", code, re.MULTILINE)
+
+
+@each_chapter
+def test_declares_the_models_that_it_loads(path):
+    code = "\n".join(cell.source for cell in code_cells(read(path)))
+    for name, download in DOWNLOADS.items():
+        loads = f"load_{name}(" in code or f'model_folder("{name}")' in code
+        assert loads == (path.name[:2] in download.chapters), name
+
+
+@each_chapter
+def test_each_exercise_has_a_check_a_hint_and_a_solution(path):
+    cells = read(path).cells
+    names = []
+    for cell, below in zip(cells, cells[1:], strict=False):
+        assert ("exercise" in tags(cell)) == ("solution" in tags(below))
+        if "exercise" in tags(cell):
+            names.append(exercise_name(cell))
+            assert output_text(cell) == f"⬜ {names[-1]}: not attempted yet\n"
+            assert exercise_name(below) == names[-1]
+            assert re.findall("<summary>(.*)</summary>", below.source) == ["Hint", "Solution"]
+    assert names
+    assert names == [name for name in all_exercises() if name[:2] == path.name[:2]]
+
+
+@pytest.mark.parametrize("path", CHAPTERS + PAGES, ids=lambda path: path.stem)
+def test_links_and_pictures_lead_somewhere_also_in_a_workspace(path):
+    copied = {ROOT / name for name in course_files()}
+    for token in inline_tokens(path):
+        assert token.type != "image" or token.content, "a picture needs alt text"
+        link = urlsplit(token.attrs.get("href") or token.attrs.get("src") or "")
+        if link.scheme or not link.geturl():
+            continue
+        target = (path.parent / unquote(link.path)).resolve() if link.path else path
+        assert target in copied if path in copied else target.exists(), link.geturl()
+        assert not link.fragment or link.fragment in anchors(target), link.geturl()
+
+
+def test_no_file_of_the_course_is_over_a_megabyte():
+    assert [name for name in course_files() if (ROOT / name).stat().st_size > 1e6] == []
