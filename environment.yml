@@ -3,7 +3,6 @@
 name: onnx-course
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.12
   - pip
@@ -27,4 +26,7 @@ dependencies:
       - huggingface-hub>=1.0,<3
       - safetensors>=0.5
       - psutil>=6
+      - tabulate>=0.9
+      - scikit-learn>=1.5,<2
+      - pycocotools>=2.0.8,<3
       - -e .[test]

@@ -5,17 +5,22 @@ Import this package before onnxruntime and openvino: it switches their telemetry
 
 from .commands import run_command
 from .comparison import Comparison, compare, expect_close, expect_different
+from .detections import ap50, draw_boxes
+from .digits import digit_scenes, load_detector
 from .drawing import draw
 from .exercises import NotAttempted, check, todo
-from .failures import expect_failure, expect_warning, quiet
-from .graphs import describe, operator_counts
+from .failures import attempt, expect_failure, expect_warning, quiet
+from .graphs import describe, operator_counts, shape_text, type_text
+from .hexview import hex_view
 from .installation import check_installation, set_library_defaults
 from .models import load_resnet18
 from .paths import scratch
 from .photos import PHOTOS, class_names, load_photo, photo_batch, top_labels
-from .plots import plot_bars, plot_timings, show, show_photos
+from .plots import picture, plot_bars, plot_timings, show, show_photos
+from .tables import table
 from .timing import Benchmark, Timing, benchmark
 from .viewer import netron, serve_netron
+from .widgets import explore
 
 __all__ = [
     "PHOTOS",
@@ -23,32 +28,43 @@ __all__ = [
     "Comparison",
     "NotAttempted",
     "Timing",
+    "ap50",
+    "attempt",
     "benchmark",
     "check",
     "check_installation",
     "class_names",
     "compare",
     "describe",
+    "digit_scenes",
     "draw",
+    "draw_boxes",
     "expect_close",
     "expect_different",
     "expect_failure",
     "expect_warning",
+    "explore",
+    "hex_view",
+    "load_detector",
     "load_photo",
     "load_resnet18",
     "netron",
     "operator_counts",
     "photo_batch",
+    "picture",
     "plot_bars",
     "plot_timings",
     "quiet",
     "run_command",
     "scratch",
     "serve_netron",
+    "shape_text",
     "show",
     "show_photos",
+    "table",
     "todo",
     "top_labels",
+    "type_text",
 ]
 
 set_library_defaults()

@@ -1,5 +1,6 @@
 """Compare two outputs under a stated tolerance. Chapter 03 explains how to choose one."""
 
+import re
 from dataclasses import dataclass
 from decimal import ROUND_UP, Context
 from typing import Any
@@ -88,4 +89,5 @@ def expect_different(
     result = compare(actual, expected, atol=atol, rtol=rtol)
     if result:
         raise AssertionError(f"{what}: should differ, but {result}")
-    print(f"{what}: {result}")
+    # The difference is the lesson, so no looser tolerance is offered.
+    print(f"{what}: " + re.sub(r"; would pass with [^)]*", "", str(result)))

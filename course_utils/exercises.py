@@ -72,6 +72,8 @@ def trying(case: str, hints: Mapping[str, str] | None = None) -> Iterator[None]:
         root: BaseException = error
         while root.__cause__:  # the exporter wraps the telling error in general advice
             root = root.__cause__
+        if isinstance(root, NotAttempted):
+            raise root from None
         shown = f"{type(root).__name__}: {full_message(root)}"
         raise Mistake(case, shown, "no error", hint) from error
 
@@ -89,7 +91,8 @@ def require_close(case: str, yours: Any, target: Any, hint: str, *, atol: float)
         result = compare(yours, target, atol=atol)
     if not result:
         shown = [to_array(value) if np.ndim(value) else value for value in (yours, target)]
-        raise Mistake(f"{case}: the results {result}", shown[0], shown[1], hint)
+        gap = result.problem or f"off by up to {result.max_difference:.2g}"
+        raise Mistake(f"{case} ({gap})", shown[0], shown[1], hint)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,13 @@ import io
 import logging
 import os
 import re
+import sys
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import dataclass
+from typing import Any
 from unittest import mock
 
 from .paths import without_local_paths
@@ -15,13 +18,14 @@ from .paths import without_local_paths
 
 @contextmanager
 def quiet() -> Iterator[list[str]]:
-    """Hold back warnings, logs and standard error. Yields the list of warnings and log messages."""
+    """Hold back warnings, logs and native output. Yields the list of warnings and log messages."""
     messages: list[str] = []
 
     def keep_record(_: logging.Logger, record: logging.LogRecord) -> None:
         messages.append(record.getMessage())
 
-    native_stderr = os.dup(2)
+    # In a notebook, only native code writes to descriptor 1. In a script, print does too.
+    saved = {fd: os.dup(fd) for fd in ((2,) if sys.stdout is sys.__stdout__ else (1, 2))}
     try:
         with (
             open(os.devnull, "w") as nowhere,
@@ -31,11 +35,13 @@ def quiet() -> Iterator[list[str]]:
             mock.patch.object(logging.Logger, "callHandlers", keep_record),
         ):
             warnings.showwarning = lambda message, *_, **__: messages.append(str(message))
-            os.dup2(nowhere.fileno(), 2)
+            for fd in saved:
+                os.dup2(nowhere.fileno(), fd)
             yield messages
     finally:
-        os.dup2(native_stderr, 2)
-        os.close(native_stderr)
+        for fd, original in saved.items():
+            os.dup2(original, fd)
+            os.close(original)
 
 
 def full_message(error: BaseException) -> str:
@@ -44,6 +50,38 @@ def full_message(error: BaseException) -> str:
     if error.__cause__:
         text += f"\n{type(error.__cause__).__name__}: {full_message(error.__cause__)}"
     return without_local_paths(text)
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """What a call did. True when it raised nothing. Prints as "ok", or as the error's type."""
+
+    value: Any
+    error: Exception | None
+    warnings: list[str]
+
+    def __bool__(self) -> bool:
+        return self.error is None
+
+    def __repr__(self) -> str:
+        return "ok" if self else type(self.error).__name__
+
+
+def attempt(function: Callable[..., Any], *arguments: Any, **options: Any) -> Outcome:
+    """Call a function quietly and record how it went, for a table of what works and what fails."""
+    with quiet() as messages:
+        try:
+            return Outcome(function(*arguments, **options), None, messages)
+        except Exception as error:
+            return Outcome(None, error, messages)
+
+
+def _gist(line: str, phrase: str) -> str:
+    """Drop a place in C++ source, and from a very long line all but the phrase's sentence."""
+    line = re.sub(r"\S+\.(h|hpp|cc|cpp):\d+:? ", "", line)
+    if len(line) < 300:
+        return line
+    return next((f"… {part}" for part in re.split(r"(?<=[.)]) ", line) if phrase in part), line)
 
 
 def _print_indented(line: str) -> None:
@@ -69,7 +107,7 @@ def expect_failure(kind: type[Exception], phrase: str, *, lines: int = 1) -> Ite
                 f"{type(error).__name__} was raised, but it does not say {phrase!r}."
             ) from error
         print(f"💥 Failed as expected, with {type(error).__name__}:")
-        for line in message[first : first + lines]:
+        for line in (_gist(message[first], phrase), *message[first + 1 : first + lines]):
             _print_indented(line)
     else:
         raise AssertionError(f"Expected {kind.__name__} saying {phrase!r}, but nothing failed.")

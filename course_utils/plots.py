@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -17,19 +19,34 @@ if TYPE_CHECKING:
     from .timing import Benchmark
 
 
+@dataclass(frozen=True, repr=False)
+class Picture:
+    kind: str  # the media type
+    data: str  # in base64
+    alt: str
+
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, str], dict[str, object]]:
+        return {self.kind: self.data}, {self.kind: {"alt": self.alt}}
+
+    def __repr__(self) -> str:
+        return self.alt
+
+
+def picture(figure: Figure, alt: str, *, format: Literal["png", "jpeg"] = "png") -> Picture:
+    """Turn a Matplotlib figure into a picture with alt text, and close it."""
+    import matplotlib.pyplot as plt
+
+    content = io.BytesIO()
+    figure.savefig(content, format=format, dpi=100, bbox_inches="tight", facecolor="white")
+    plt.close(figure)
+    return Picture(f"image/{format}", b64encode(content.getvalue()).decode(), alt)
+
+
 def show(figure: Figure, alt: str, *, format: Literal["png", "jpeg"] = "png") -> None:
     """Display a Matplotlib figure with alt text, and close it. Use "jpeg" for photos."""
-    from base64 import b64encode
-
-    import matplotlib.pyplot as plt
     from IPython.display import display
 
-    picture = io.BytesIO()
-    figure.savefig(picture, format=format, dpi=100, bbox_inches="tight", facecolor="white")
-    plt.close(figure)
-    kind = f"image/{format}"
-    bundle = {kind: b64encode(picture.getvalue()).decode(), "text/plain": alt}
-    display(bundle, metadata={kind: {"alt": alt}}, raw=True)
+    display(picture(figure, alt, format=format))
 
 
 def show_photos(photos: Sequence[str | Path], titles: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..exercises import Mistake, trying
 from ..paths import scratch
 
 if TYPE_CHECKING:
@@ -36,6 +37,15 @@ def parse(graph: str, *, opset: int = 20, **weights: np.ndarray) -> ModelProto:
     for name, array in weights.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
     return model
+
+
+def require_valid(case: str, model: Any, hint: str) -> None:
+    import onnx
+
+    if not isinstance(model, onnx.ModelProto):
+        raise Mistake(case, type(model).__name__, "ModelProto", "Return the model.")
+    with trying(f"{case}: the full check", {"": hint}):
+        onnx.checker.check_model(model, full_check=True)
 
 
 def as_module(function: Callable[..., Any]) -> torch.nn.Module:

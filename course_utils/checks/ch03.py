@@ -34,7 +34,7 @@ def export_for_service(answer: Answer) -> None:
         hint = "Set `input_names` and `output_names`."
         require_equal(f"{case}: the names", names, ["image", "logits"], hint)
         opset = next(entry.version for entry in model.opset_import if not entry.domain)
-        require_equal(f"{case}: the opset", opset, 20, "Set `opset_version`.")
+        require_equal(f"{case}: the opset", opset, 21, "Set `opset_version`.")
         hint = "The model arrived in training mode. Call `eval()` before you export."
         require_equal(f"{case}: Dropout nodes", operator_counts(model)["Dropout"], 0, hint)
         hint = "Export `module`, the function's own argument."
@@ -58,7 +58,7 @@ def blend_shapes(answer: Answer) -> None:
     example = (torch.zeros(2, 3, 8, 10), torch.zeros(2, 1, 8, 10))
     with trying("calling your function"):
         shapes = answer()
-    hint = "Give a tuple of two dicts that name the same axes (0 to 3) of both inputs."
+    hint = "Give a tuple of two dicts that name axes 0, 2 and 3 of both inputs. Axis 1 stays fixed."
     with trying(f"exporting with dynamic_shapes={shapes!r}", {"": hint}):
         program = torch.onnx.export(module, example, dynamic_shapes=shapes, verbose=False)
     assert program is not None
@@ -123,6 +123,12 @@ def is_faithful(answer: Answer) -> None:
             with trying(what):
                 verdict = answer(module, path, batches, atol)
             require_equal(f"{what}, with atol={atol}", verdict, faithful, hint)
+        what = "outputs of 2000 that are off by 0.01"
+        graph = "g (float[N, 4] image) => (float[] y) { y = Sum(image, image, c) }"
+        onnx.save(parse(graph, c=np.array(0.01, dtype=np.float32)), folder / "large.onnx")
+        with trying(what):
+            verdict = answer(module, folder / "large.onnx", [np.full((1, 4), 1e3, "f")], 1e-3)
+        require_equal(what, verdict, False, "`np.allclose` adds a relative tolerance: set rtol=0.")
 
 
 def choose_atol(answer: Answer) -> None:

@@ -72,9 +72,10 @@ def compile_for_camera(answer: Answer) -> None:
 
         # Where f32 is the default anyway, only the call can show that it was asked for.
         precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
-        asked = any(word in str(compile_model.call_args) for word in ("PRECISION", "ACCURACY"))
+        asked = str(compile_model.call_args)
         hint = "Pass the precision hint to `core.compile_model`."
-        chosen = precision if asked else "left to the processor"
+        chosen = precision if "PRECISION" in asked else "left to the processor"
+        chosen = "f32" if "ACCURACY" in asked else chosen  # that mode keeps the model's own type
         require_equal(f"{case}: the precision", chosen, "f32", hint)
         frame = noise(1, 3, height, width)
         hint = "Compile `source`, the function's own argument."
@@ -106,8 +107,8 @@ def invert(answer: Answer) -> None:
 
     batches = [noise(size, 2, 2) + 4 * np.eye(2, dtype=np.float32) for size in (1, 2, 5)]
     hint = (
-        "Check the order d, -b, -c, a, and that each matrix is divided by its own determinant, "
-        "with the shape [N, 1, 1]."
+        "Check the order d, -b, -c, a, that you reshaped them to [N, 2, 2], and that the "
+        "determinants have the shape [N, 1, 1]."
     )
     for batch in batches:
         case = f"a batch of {len(batch)}, in PyTorch"

@@ -20,12 +20,13 @@ class _SimulatedModel:
 
 
 def median_latency(answer: Answer) -> None:
-    for cold, warm in (([300, 90, 60], [12, 10, 95, 14, 11]), ([80], [7, 40, 4, 6, 3, 5])):
+    for cold, warm in (([300, 90, 60], [12, 10, 95, 14, 11]), ([80], [9, 40, 4, 6, 3, 5, 8])):
         model = _SimulatedModel(cold + warm)
         case = f"warm_up={len(cold)}, repeats={len(warm)}; the calls take {cold + warm} ms"
         with trying(case):
             result = answer(model.run, model.clock, len(cold), len(warm))
         slips = {
+            min(warm): "That is the fastest call. The median is the typical one.",
             mean(warm): "That is the mean. Time each call on its own, and take the median.",
             median(warm) / 1000: "That is in seconds. Multiply by 1000.",
             median(cold + warm): "The warm-up calls must not be among the samples.",
@@ -36,7 +37,7 @@ def median_latency(answer: Answer) -> None:
             for value, hint in slips.items()
             if isinstance(result, Real) and math.isclose(result, value, rel_tol=1e-6)
         )
-        hint = next(near, "Read `clock()` before and after each call, not `time.perf_counter()`.")
+        hint = next(near, "Take the median of the differences of `clock()` around each call.")
         require_close(case, result, median(warm), hint, atol=1e-6)
         hint = "Call `run` exactly `warm_up + repeats` times."
         require_equal(f"{case}: the number of calls", model.calls, len(cold + warm), hint)

@@ -1,0 +1,57 @@
+"""Put a learner's PyTorch code through an export and both runtimes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..exercises import require_close, trying
+from ._models import as_module, run_openvino, run_ort, temporary_folder
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+_EXPORT_HINTS = {
+    "data-dependent": "A Python `if` or `while` still looks at a tensor's values.",
+    "No ONNX function": "The exporter has no translation for one of your operators.",
+}
+
+
+def exported(function: Any, example: np.ndarray, *, legacy: bool = False, **options: Any) -> ModelProto:
+    import onnx
+    import torch
+
+    module = function if isinstance(function, torch.nn.Module) else as_module(function)
+    case = f"exporting with the {'legacy' if legacy else 'default'} exporter"
+    with temporary_folder() as folder, trying(case, _EXPORT_HINTS):
+        file, inputs = folder / "model.onnx", (torch.from_numpy(example),)
+        torch.onnx.export(
+            module, inputs, file, input_names=["x"], dynamo=not legacy, verbose=False, **options
+        )
+        return onnx.load(file)
+
+
+def require_computes(
+    function: Any, target: Callable[[np.ndarray], Any], cases: Mapping[str, np.ndarray], hint: str
+) -> None:
+    """The function, in PyTorch, gives the target on every case."""
+    import torch
+
+    for case, x in cases.items():
+        with trying(f"{case}, in PyTorch"):
+            result = function(torch.from_numpy(x.copy()))
+        require_close(f"{case}, in PyTorch", result, target(x), hint, atol=1e-4)
+
+
+def require_runs(
+    model: ModelProto, target: Callable[[np.ndarray], Any], cases: Mapping[str, np.ndarray], hint: str
+) -> None:
+    """The model, in both runtimes, gives the target on every case."""
+    for runtime, run in (("ONNX Runtime", run_ort), ("OpenVINO", run_openvino)):
+        for name, x in cases.items():
+            case = f"{name}, exported and run in {runtime}"
+            with trying(case, {"": hint}):
+                result = run(model, x)[0]
+            require_close(case, result, target(x), hint, atol=1e-4)

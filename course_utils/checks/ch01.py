@@ -1,0 +1,99 @@
+"""Checks for 01_proto_anatomy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..exercises import Answer, Mistake, require_close, require_equal, trying
+from ._models import noise, parse, require_valid, run_ort
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def linear_layer(answer: Answer) -> None:
+    for n_in, n_out, batch in ((3, 3, 3), (4, 2, 5)):
+        weights, bias, x = noise(n_in, n_out) + 0.5, noise(n_out), noise(batch, n_in)
+        case = f"{n_in} features in, {n_out} out, a batch of {batch}"
+        with trying(case):
+            model = answer(weights, bias)
+        require_valid(case, model, "Each name that a node reads must be written or stored before.")
+        hint = "The order is MatMul of x and the weights, then Add, then Relu."
+        target = np.maximum(x @ weights + bias, 0)
+        require_close(case, run_ort(model, x)[0], target, hint, atol=1e-5)
+
+
+def opset_from_bytes(answer: Answer) -> None:
+    import onnx
+
+    cases: list[list[tuple[str | None, int]]] = [
+        [("", 17)],
+        [("", 21), ("com.example", 1)],
+        [("ai.onnx.ml", 3), ("", 13)],
+        [(None, 18)],
+    ]
+    for imports in cases:
+        model = parse("g (float x) => (float y) { y = Relu(x) }")
+        model.opset_import.pop()
+        model.opset_import.extend(onnx.OperatorSetIdProto(domain=d, version=v) for d, v in imports)
+        case = f"a model that imports (domain, version) {imports}"
+        with trying(case, {"KeyError: 1": "The domain may be left out: use `.get(1)`."}):
+            version = answer(model.SerializeToString())
+        hint = "Field 8 may come several times. Take field 2 of the entry without a domain."
+        require_equal(case, version, next(v for d, v in imports if not d), hint)
+
+
+def _forked() -> ModelProto:
+    """The tensor h has three readers, and its name is a part of another name."""
+    import onnx
+
+    graph = """g (float[N, 3] x) => (float[N, 3] y) {
+        h = Mul(x, w)  h2 = Mul(h, h)  s = Sub(h, h2)  y = Add(s, x) }"""
+    return onnx.shape_inference.infer_shapes(parse(graph, w=noise(3)))
+
+
+_FORKED = "in h = Mul(x, w); h2 = Mul(h, h); s = Sub(h, h2); y = Add(s, x)"
+
+
+def _names(model: ModelProto) -> set[str]:
+    graph = model.graph
+    listed = (*graph.input, *graph.output, *graph.initializer, *graph.value_info)
+    return {item.name for item in listed}.union(*({*n.input, *n.output} for n in graph.node))
+
+
+def rename(answer: Answer) -> None:
+    x = noise(2, 3)
+    hints = {
+        "x": "Rename it in `graph.input`, and in every node that reads it.",
+        "y": "Rename it in `graph.output`, and in the node that writes it.",
+        "w": "Rename the initializer too.",
+        "h": "Compare whole names, replace every use, and remember `value_info`.",
+    }
+    for old, hint in hints.items():
+        model, case = _forked(), f"renaming {old!r} to 'fresh' {_FORKED}"
+        with trying(case):
+            result = answer(model, old, "fresh")
+        require_valid(case, result, hint)
+        if model != _forked():
+            raise Mistake(case, "the original changed", "a changed copy", "Edit `result` only.")
+        wanted = sorted(_names(model) - {old} | {"fresh"})
+        require_equal(f"{case}: the names", sorted(_names(result)), wanted, hint)
+        require_close(case, run_ort(result, x)[0], run_ort(model, x)[0], hint, atol=1e-6)
+
+
+def insert_after(answer: Answer) -> None:
+    x, w = noise(4, 3), noise(3)
+    h = np.maximum(x * w, 0)
+    cases = [
+        ("h", "Relu", h - h * h + x, "Every reader of the tensor must get the new result."),
+        ("y", "Neg", -run_ort(_forked(), x)[0], "The graph's output must pass through it too."),
+    ]
+    for tensor, operator, target, hint in cases:
+        case = f"{operator} after {tensor!r} {_FORKED}"
+        with trying(case):
+            result = answer(_forked(), tensor, operator)
+        require_valid(case, result, "Put the node right after the writer, with a new name between.")
+        require_equal(f"{case}: the output", result.graph.output[0].name, "y", "Keep its name.")
+        require_close(case, run_ort(result, x)[0], target, hint, atol=1e-5)

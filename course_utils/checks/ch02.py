@@ -1,0 +1,74 @@
+"""Checks for 02_operators_and_opsets."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..exercises import Answer, require_close, require_equal, trying
+from ._models import noise, require_valid, run_openvino, run_ort
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def _built(answer: Answer, hint: str) -> ModelProto:
+    syntax = "Write each node as `name = Operator <attribute = 1> (input, input)`, without nesting."
+    with trying("building your graph", {"ParseError": syntax}):
+        model = answer()
+    require_valid("your graph", model, hint)
+    return model
+
+
+def lowest_opset(answer: Answer) -> None:
+    latest = "All of them must exist, so the latest arrival counts."
+    deprecated = "Mind the schemas that are deprecated."
+    cases = [
+        (["Relu", "Gelu"], 20, latest),
+        (["LayerNormalization", "Identity", "Erf"], 17, latest),
+        (["Add"], 1, "Start at opset 1."),
+        (["GroupNormalization"], 21, deprecated),
+        (["Upsample", "Round"], None, deprecated),
+    ]
+    for names, target, hint in cases:
+        with trying(str(names), {"SchemaError": "Ask `onnx.defs.has` before you get a schema."}):
+            opset = answer(names)
+        require_equal(str(names), opset, target, hint)
+
+
+def vector_length(answer: Answer) -> None:
+    from onnx.reference import ReferenceEvaluator
+
+    model = _built(answer, "The last node writes `y`, as float16. Mul takes two of one type.")
+    # The reference evaluator keeps to the graph's types, where a runtime may widen them.
+    for values, hint in (
+        ([3, -4], "Square, add up, take the root."),
+        ([40] * 64, "The sum overflows in float16. Cast back only after the root."),
+        ([300, 400], "The squares overflow in float16. Cast before you multiply."),
+    ):
+        length = ReferenceEvaluator(model).run(None, {"x": np.array(values, np.float16)})
+        case = f"{len(values)} values, starting with {values[:2]}"
+        require_close(case, np.ravel(length), [math.hypot(*values)], hint, atol=0.01)
+
+
+def flatten_any(answer: Answer) -> None:
+    model = _built(answer, "Reshape takes the data and an int64 target, and writes `y`.")
+    hint = "No size may be written into the graph as a number."
+    for shape in ((1, 3, 2, 2), (2, 3, 2, 2), (3, 1, 5, 4)):
+        x, case = noise(*shape), f"an input of shape {list(shape)}"
+        with trying(case, {"": hint}):
+            flat = run_ort(model, x)[0]
+        require_close(case, flat, x.reshape(len(x), -1), hint, atol=0)
+
+
+def gelu_at_17(answer: Answer) -> None:
+    hint = "Use only operators that exist in opset 17, and write each name once."
+    model = _built(answer, hint)
+    require_equal("the opset", model.opset_import[0].version, 17, hint)
+    for x in (np.linspace(-3, 3, 7, dtype=np.float32), noise(20)):
+        target = [v * (1 + math.erf(v / math.sqrt(2))) / 2 for v in x.tolist()]
+        hint = "Go through the formula step by step. Erf gets x divided by 1.41421356."
+        for run in (run_ort, run_openvino):
+            require_close(f"{len(x)} values", run(model, x)[0], target, hint, atol=1e-3)

@@ -1,0 +1,96 @@
+"""Checks for 05_control_flow_and_custom_ops."""
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from ..exercises import Answer, require_close, require_equal, trying
+from ..graphs import operator_counts
+from ._exports import exported, require_computes, require_runs
+from ._models import noise, parse, temporary_folder
+
+_SNAKE_HINT = "Square the sine of `alpha * x`, divide by `alpha`, add `x`. Use the given `alpha`."
+
+
+def limit(answer: Answer) -> None:
+    def target(x: np.ndarray) -> np.ndarray:
+        return x / max(np.abs(x).max(), 1)
+
+    signals = {"a loud signal": [2, -4], "a soft signal": [0.2, 0.1], "zeros": [0, 0]}
+    cases = {name: np.array(values, np.float32) for name, values in signals.items()}
+    hint = "The first function is for a true condition, and the second for a false one."
+    require_computes(answer, target, cases, hint)
+    model = exported(answer, cases["a loud signal"])
+    require_equal("If nodes", operator_counts(model)["If"], 1, "Use one `torch.cond`.")
+    require_runs(model, target, cases, hint)
+
+
+def years_to_100(answer: Answer) -> None:
+    def target(x: np.ndarray) -> int:
+        return next((years for years in range(50) if x[0] * 1.1**years >= 100), 50)
+
+    def cases(*amounts: float) -> dict[str, np.ndarray]:
+        return {f"an amount of {amount}": np.array([amount], np.float32) for amount in amounts}
+
+    hint = "Return the counter. Go on while the amount is below 100."
+    require_computes(answer, target, cases(95, 50, 100), hint)
+    # This amount gets there in the end, so a loop without a limit fails and does not hang.
+    require_computes(answer, target, cases(0.5), "Stop after 50 years.")
+    model = exported(answer, np.array([50], np.float32))
+    require_runs(model, target, cases(95, 50, 100, 0.5), "Carry the counter as a tensor.")
+
+
+def _snake(x: np.ndarray, alpha: float) -> np.ndarray:
+    return x + np.sin(alpha * x) ** 2 / alpha
+
+
+@cache
+def _snake_operator() -> Any:
+    import torch
+
+    @torch.library.custom_op("course_checks::snake", mutates_args=())
+    def snake(x: torch.Tensor, alpha: float) -> torch.Tensor:
+        return torch.from_numpy(_snake(x.numpy(), alpha))
+
+    snake.register_fake(lambda x, alpha: torch.empty_like(x))
+    return torch.ops.course_checks.snake.default
+
+
+def snake_translation(answer: Answer) -> None:
+    snake = _snake_operator()
+    for alpha in (2.0, 0.5):
+        table = {snake: answer}
+        model = exported(partial(snake, alpha=alpha), noise(4), custom_translation_table=table)
+        cases = {f"alpha={alpha}": 2 * noise(4)}
+        require_runs(model, partial(_snake, alpha=alpha), cases, _SNAKE_HINT)
+
+
+def snake_rule(answer: Answer) -> None:
+    import onnx
+    import openvino as ov
+    from openvino.frontend.onnx import ConversionExtension
+
+    errors: list[Exception] = []
+
+    def rule(node: Any) -> Any:
+        try:
+            return answer(node)
+        except Exception as error:  # OpenVINO would turn it into text
+            errors.append(error)
+            raise
+
+    hints = {"same element type": "Wrap numbers as `np.float32(...)`.", "cast": "Return `.outputs()`."}
+    for alpha in (2.0, 0.5):
+        model = parse(f"g (float[4] x) => (float[4] y) {{ y = com.example.Snake<alpha={alpha}>(x) }}")
+        model.opset_import.add(domain="com.example", version=1)
+        case = f"a Snake node with alpha={alpha}"
+        with temporary_folder() as folder, trying(case, hints):
+            onnx.save(model, folder / "snake.onnx")
+            extension = ConversionExtension("Snake", "com.example", rule)
+            try:
+                converted = ov.convert_model(folder / "snake.onnx", extension=extension)
+            except Exception as error:
+                raise (errors[0] if errors else error) from None
+            compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        require_close(case, compiled(noise(4))[0], _snake(noise(4), alpha), _SNAKE_HINT, atol=1e-4)

@@ -1,0 +1,48 @@
+"""Tables, widgets and the hex view: they react, and text stays text."""
+
+import course_utils as cu
+
+import ipywidgets
+import pytest
+
+MARKUP = "<b>猫</b>"
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    bundles = []
+    monkeypatch.setattr("IPython.display.display", lambda bundle, raw: bundles.append(bundle))
+    return bundles
+
+
+def test_a_table_keeps_text_as_text():
+    table = cu.table([{MARKUP: MARKUP, "version": "1.10"}])
+    assert "<b>" not in table._repr_html_()
+    assert str(table).split()[-2:] == [MARKUP, "1.10"]
+
+
+def test_the_hex_view_splits_a_field_into_tag_length_and_value():
+    view = cu.hex_view(b"\x12\x02me", [(1, (0, 1, 2, 4), MARKUP)])
+    assert str(view).split() == ["12", "02", "6d", "65", MARKUP]
+    assert ">6d 65</span>" in view._repr_html_()
+    assert "<b>" not in view._repr_html_()
+
+
+def test_explore_follows_its_control_and_leaves_a_still(shown):
+    slider = ipywidgets.IntSlider(2)
+    cu.explore(lambda n: f"{MARKUP} {10 // n}", n=slider)
+    assert shown[0]["text/plain"] == f"{MARKUP} 5"
+    assert "<b>" not in shown[0]["text/html"]
+
+    identity = shown[0]["application/vnd.jupyter.widget-view+json"]["model_id"]
+    panel = ipywidgets.widget_serialization["from_json"](f"IPY_MODEL_{identity}", None)
+    slider.value = 1
+    assert " 10</pre>" in panel.children[-1].value
+    slider.value = 0
+    assert "ZeroDivisionError" in panel.children[-1].value
+
+
+def test_attempt_records_both_outcomes():
+    assert (cu.attempt(int, "11", base=2).value, str(cu.attempt(int, "1"))) == (3, "ok")
+    assert not cu.attempt(int, "x")
+    assert str(cu.attempt(int, "x")) == "ValueError"
