@@ -3,6 +3,8 @@
 Import this package before onnxruntime and openvino: it switches their telemetry off.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from .commands import run_command
 from .comparison import Comparison, compare, expect_close, expect_different
 from .detections import ap50, draw_boxes
@@ -22,6 +24,9 @@ from .timing import Benchmark, Timing, benchmark
 from .viewer import netron, serve_netron
 from .widgets import explore
 
+if TYPE_CHECKING:
+    from .doctor import Report
+
 __all__ = [
     "PHOTOS",
     "Benchmark",
@@ -39,6 +44,7 @@ __all__ = [
     "digit_scenes",
     "draw",
     "draw_boxes",
+    "examine",
     "expect_close",
     "expect_different",
     "expect_failure",
@@ -68,3 +74,10 @@ __all__ = [
 ]
 
 set_library_defaults()
+
+
+def examine(*arguments: Any, **options: Any) -> "Report":
+    """Run the doctor on a model file. See `course_utils.doctor.examine` for the arguments."""
+    from . import doctor  # loads onnx
+
+    return doctor.examine(*arguments, **options)

@@ -1,7 +1,10 @@
 """The `onnx-course` command."""
 
 import argparse
+import io
+import json
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -44,6 +47,21 @@ def prepare() -> None:
     print("Everything is here. The course now runs without a network.")
 
 
+def doctor(options: argparse.Namespace) -> int:
+    from .doctor import WrongCall, examine
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that we clean up then too
+    try:
+        report = examine(options.model, options.inputs, options.expected, timeout=options.timeout)
+    except WrongCall as error:
+        print(error, file=sys.stderr)
+        if options.json:
+            print(json.dumps({"findings": [], "error": str(error)}))
+        return 2
+    print(report.to_json() if options.json else report)
+    return 0 if report else 1
+
+
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(
@@ -59,13 +77,34 @@ def main(arguments: list[str] | None = None) -> int:
         allow_abbrev=False,
     )
     commands.add_parser("prepare", help="check the installation and fetch every model")
+    examining = commands.add_parser("doctor", help="examine a model of your own")
+    examining.add_argument("model", metavar="MODEL", help="an .onnx file, or an OpenVINO .xml")
+    examining.add_argument("--inputs", metavar="FILE.npz", help="arrays, keyed by input name")
+    examining.add_argument("--expected", metavar="FILE.npz", help="outputs, in the model's order")
+    examining.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        default=40,
+        help="for each runtime (default: 40)",
+    )
+    examining.add_argument("--json", action="store_true", help="print the report as one object")
+
     options, rest = parser.parse_known_args(arguments)
+    if options.command != "start":
+        parser.parse_args(arguments)  # refuses what is left over
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may be beyond the terminal
     try:
+        if options.command == "doctor":
+            return doctor(options)
         if options.command == "start":
             start(rest)
         else:
-            parser.parse_args(arguments)  # refuses what is left over
             prepare()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
     except SetupError as error:
         print(error, file=sys.stderr)
         return 1

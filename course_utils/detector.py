@@ -10,7 +10,9 @@ CLASSES = 10
 
 def anchors(rows: int, columns: int) -> torch.Tensor:
     """Centre x, centre y and side of each anchor: [rows × columns × 2, 3]."""
-    ys, xs = ((torch.arange(count, dtype=torch.float32) + 0.5) * STRIDE for count in (rows, columns))
+    ys, xs = (
+        (torch.arange(count, dtype=torch.float32) + 0.5) * STRIDE for count in (rows, columns)
+    )
     y, x, side = torch.meshgrid(ys, xs, torch.tensor(ANCHOR_SIDES), indexing="ij")
     return torch.stack([x, y, side], dim=-1).reshape(-1, 3)
 
@@ -21,7 +23,13 @@ class DigitDetector(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        for before, after, stride in ((1, 16, 2), (16, 32, 2), (32, 48, 2), (48, 48, 1), (48, 48, 1)):
+        for before, after, stride in (
+            (1, 16, 2),
+            (16, 32, 2),
+            (32, 48, 2),
+            (48, 48, 1),
+            (48, 48, 1),
+        ):
             convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
             layers += [convolution, nn.BatchNorm2d(after), nn.ReLU()]
         self.backbone = nn.Sequential(*layers)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .graphs import as_model, shape_text, subgraphs, type_text
+from .graphs import as_model, names_read, shape_text, subgraphs, type_text
 
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto, NodeProto, TensorProto
@@ -117,7 +117,7 @@ class _Picture:
             node = graph.node[index]
             for name in filter(None, node.input):
                 self.edge(source(name), box, "" if name in weights else shapes.get(name, ""))
-            for name in _read_by(node) & {*inputs, *weights, *makers}:
+            for name in names_read(node) & {*inputs, *weights, *makers}:
                 source(name)
             for title, inner in subgraphs(node):
                 self.statements.append(
@@ -129,7 +129,7 @@ class _Picture:
                 self.statements.append("}")
 
         for index, node in enumerate(graph.node):
-            needed = [] if index in boxes else sorted(_read_by(node) & made.keys())
+            needed = [] if index in boxes else sorted(names_read(node) & made.keys())
             if needed:
                 later = self.box("elsewhere", f"to {node.op_type}")
                 for name in needed:
@@ -143,12 +143,6 @@ class _Picture:
         return ends
 
 
-def _read_by(node: NodeProto) -> set[str]:
-    """The names that a node reads, also from inside its subgraphs."""
-    inside = (_read_by(inner) for _, graph in subgraphs(node) for inner in graph.node)
-    return set(filter(None, node.input)).union(*inside)
-
-
 def _neighbourhood(graph: GraphProto, around: str, radius: int) -> Sequence[int]:
     matches = (i for i, n in enumerate(graph.node) if around in (n.name, n.op_type, *n.output))
     centre = next(matches, None)
@@ -156,9 +150,9 @@ def _neighbourhood(graph: GraphProto, around: str, radius: int) -> Sequence[int]
         raise ValueError(f"No node has the name, operator or output {around!r}")
     near = {centre}
     for _ in range(radius):
-        read = set().union(*(_read_by(graph.node[i]) for i in near))
+        read = set().union(*(names_read(graph.node[i]) for i in near))
         made = {name for i in near for name in graph.node[i].output}
-        near |= {i for i, n in enumerate(graph.node) if read & {*n.output} or made & _read_by(n)}
+        near |= {i for i, n in enumerate(graph.node) if read & {*n.output} or made & names_read(n)}
     return sorted(near)
 
 

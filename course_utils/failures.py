@@ -77,8 +77,9 @@ def attempt(function: Callable[..., Any], *arguments: Any, **options: Any) -> Ou
 
 
 def _gist(line: str, phrase: str) -> str:
-    """Drop a place in C++ source, and from a very long line all but the phrase's sentence."""
+    """Drop C++ source places and module paths, and of a very long line keep one sentence."""
     line = re.sub(r"\S+\.(h|hpp|cc|cpp):\d+:? ", "", line)
+    line = re.sub(r"<class '[\w.]*?(\w+)'>", r"\1", line)
     if len(line) < 300:
         return line
     return next((f"… {part}" for part in re.split(r"(?<=[.)]) ", line) if phrase in part), line)

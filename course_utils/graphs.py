@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onnx import GraphProto, ModelProto, NodeProto, TypeProto
+    from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto
 
 
 def as_model(model: ModelProto | str | Path, *, weights: bool = False) -> ModelProto:
@@ -35,7 +35,17 @@ def subgraphs(node: NodeProto) -> list[tuple[str, GraphProto]]:
     return [(a.name, g) for a in node.attribute for g in ([a.g] if a.HasField("g") else a.graphs)]
 
 
-def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
+def names_read(node: NodeProto) -> set[str]:
+    """The names that a node reads, with those that its subgraphs take from outside."""
+    names = set(node.input)
+    for _, graph in subgraphs(node):
+        own = {item.name for item in (*graph.input, *graph.initializer)}
+        own.update(name for inner in graph.node for name in inner.output)
+        names |= {value.name for value in graph.output}.union(*map(names_read, graph.node)) - own
+    return names - {""}
+
+
+def all_nodes(graph: GraphProto | FunctionProto) -> Iterator[NodeProto]:
     for node in graph.node:
         yield node
         for _, inner in subgraphs(node):

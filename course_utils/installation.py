@@ -37,7 +37,8 @@ class SetupError(RuntimeError):
 def set_library_defaults() -> None:
     """Switch telemetry off, here and in child processes. It must precede the libraries' import."""
     os.environ.update(TELEMETRY_OFF)
-    # PyTorch 2.13 gives this warning about its own code on every export.
+    # PyTorch and torchvision give these warnings about their own code while exporting.
+    warnings.filterwarnings("ignore", "`create_unbacked_symint` is deprecated", FutureWarning)
     warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)`", FutureWarning)
 
 

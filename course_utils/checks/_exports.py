@@ -19,7 +19,9 @@ _EXPORT_HINTS = {
 }
 
 
-def exported(function: Any, example: np.ndarray, *, legacy: bool = False, **options: Any) -> ModelProto:
+def exported(
+    function: Any, example: np.ndarray, *, legacy: bool = False, **options: Any
+) -> ModelProto:
     import onnx
     import torch
 
@@ -46,7 +48,10 @@ def require_computes(
 
 
 def require_runs(
-    model: ModelProto, target: Callable[[np.ndarray], Any], cases: Mapping[str, np.ndarray], hint: str
+    model: ModelProto,
+    target: Callable[[np.ndarray], Any],
+    cases: Mapping[str, np.ndarray],
+    hint: str,
 ) -> None:
     """The model, in both runtimes, gives the target on every case."""
     for runtime, run in (("ONNX Runtime", run_ort), ("OpenVINO", run_openvino)):

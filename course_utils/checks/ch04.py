@@ -14,7 +14,9 @@ def dropout(answer: Answer) -> None:
         return np.maximum(x, 0) + 1
 
     cases = {"eval mode": noise(4, 8), "eval mode, other values": -noise(4, 8)}
-    hint = "In eval mode the result is `x.relu() + 1`. Tell `F.dropout` which mode the module is in."
+    hint = (
+        "In eval mode the result is `x.relu() + 1`. Tell `F.dropout` which mode the module is in."
+    )
     module = answer().eval()
     require_computes(module, target, cases, hint)
     require_runs(exported(module, noise(4, 8)), target, cases, hint)
@@ -55,9 +57,18 @@ def from_camera(answer: Answer) -> None:
 
     frames = np.random.default_rng(0).integers(0, 256, (3, 2, 4, 3), dtype=np.uint8)
     steps = {
-        "a black and a white pixel": ([[[[0] * 3]], [[[255] * 3]]], "Channels second; 0 to -1, 255 to 1."),
-        "one blue pixel": ([[[[255, 0, 0]]]], "Blue comes first in the frame, and last for the model."),
-        "three frames": (frames, "Move the channel axis with `permute`: [N, H, W, 3] to [N, 3, H, W]."),
+        "a black and a white pixel": (
+            [[[[0] * 3]], [[[255] * 3]]],
+            "Channels second; 0 to -1, 255 to 1.",
+        ),
+        "one blue pixel": (
+            [[[[255, 0, 0]]]],
+            "Blue comes first in the frame, and last for the model.",
+        ),
+        "three frames": (
+            frames,
+            "Move the channel axis with `permute`: [N, H, W, 3] to [N, 3, H, W].",
+        ),
     }
     for case, (pixels, hint) in steps.items():
         require_computes(answer, target, {case: np.array(pixels, np.uint8)}, hint)

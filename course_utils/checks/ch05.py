@@ -80,9 +80,14 @@ def snake_rule(answer: Answer) -> None:
             errors.append(error)
             raise
 
-    hints = {"same element type": "Wrap numbers as `np.float32(...)`.", "cast": "Return `.outputs()`."}
+    hints = {
+        "same element type": "Wrap numbers as `np.float32(...)`.",
+        "cast": "Return `.outputs()`.",
+    }
     for alpha in (2.0, 0.5):
-        model = parse(f"g (float[4] x) => (float[4] y) {{ y = com.example.Snake<alpha={alpha}>(x) }}")
+        model = parse(
+            f"g (float[4] x) => (float[4] y) {{ y = com.example.Snake<alpha={alpha}>(x) }}"
+        )
         model.opset_import.add(domain="com.example", version=1)
         case = f"a Snake node with alpha={alpha}"
         with temporary_folder() as folder, trying(case, hints):

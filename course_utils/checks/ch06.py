@@ -29,9 +29,15 @@ def _kept(boxes: np.ndarray, scores: np.ndarray, max_iou: float) -> list[int]:
 def iou(answer: Answer) -> None:
     box = np.array([2, 2, 6, 8], np.float32)
     cases = {
-        "itself, and its left half": ([box, [2, 2, 4, 8]], "The union is both areas less the shared one."),
+        "itself, and its left half": (
+            [box, [2, 2, 4, 8]],
+            "The union is both areas less the shared one.",
+        ),
         "a box diagonally apart": ([[7, 9, 9, 12]], "Clip the shared width and height at zero."),
-        "five other boxes": (_boxes(5) - 4, "Take the larger top left, and the smaller bottom right."),
+        "five other boxes": (
+            _boxes(5) - 4,
+            "Take the larger top left, and the smaller bottom right.",
+        ),
     }
     for name, (rows, hint) in cases.items():
         case, others = f"the box {box.tolist()} and {name}", np.array(rows, np.float32)
@@ -47,7 +53,13 @@ def greedy_nms(answer: Answer) -> None:
         ("a chain of three", chain, [0.9, 0.8, 0.7], 0.5, "A dropped box suppresses nobody."),
         ("an IoU of exactly 0.5", [[0, 0, 2, 1], [0, 0, 1, 1]], [2, 1], 0.5, "Drop only above it."),
         ("no boxes", [], [], 0.5, "Return an empty list."),
-        ("30 boxes", _boxes(30), np.sin(np.arange(30)), 0.3, "Use `max_iou`; return the best first."),
+        (
+            "30 boxes",
+            _boxes(30),
+            np.sin(np.arange(30)),
+            0.3,
+            "Use `max_iou`; return the best first.",
+        ),
     ]
     for case, corners, values, max_iou, hint in cases:
         boxes, scores = np.array(corners, np.float32).reshape(-1, 4), np.array(values, np.float32)
@@ -82,7 +94,9 @@ def graft_nms(answer: Answer) -> None:
         output = answer(*(parameter.output(0) for parameter in inputs))
     if not isinstance(output, ov.Output):
         raise Mistake("your result", type(output).__name__, "Output", "Return `.output(0)`.")
-    compiled = ov.compile_model(ov.Model([output], inputs), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = ov.compile_model(
+        ov.Model([output], inputs), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
+    )
     apart = [[10 * x, 5, 2, 2] for x in range(1, 26)]
     cases = [
         ("one box", apart[:1], [3], 1, "Set `max_output_boxes_per_class`."),

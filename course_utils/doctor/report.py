@@ -1,0 +1,94 @@
+"""Findings, and their forms for a terminal, a notebook and a program."""
+
+import json
+import textwrap
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from ..tables import table
+
+FORMAT = "01_proto_anatomy"
+OPERATORS = "02_operators_and_opsets"
+EXPORT = "03_export"
+PITFALLS = "04_export_pitfalls"
+CUSTOM = "05_control_flow_and_custom_ops"
+OPENVINO = "07_openvino_conversion"
+WRONG_NODE = "09_finding_the_wrong_node"
+INT8 = "10_int8_quantization"
+
+Severity = Literal["fault", "note"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: Severity
+    where: str
+    message: str
+    fix: str
+    chapter: str
+
+
+class WrongCall(ValueError):
+    """The arguments are at fault, and not the model."""
+
+
+class Stop(Exception):
+    """A finding after which there is nothing more to examine."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+def _plain(text: str) -> str:
+    """Names come from the file, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+@dataclass(repr=False)
+class Report:
+    """True when there is no fault. `passed` lists what was tried and found in order."""
+
+    model: str
+    findings: list[Finding] = field(default_factory=list)
+    passed: list[str] = field(default_factory=list)
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "fault"]
+
+    def __bool__(self) -> bool:
+        return not self.faults
+
+    def add(self, findings: list[Finding], otherwise: str = "") -> bool:
+        """Record the findings of one examination, or that it passed. False if one is a fault."""
+        self.findings += [one for one in dict.fromkeys(findings) if one not in self.findings]
+        self.findings.sort(key=lambda finding: finding.severity)
+        if otherwise and not findings:
+            self.passed.append(otherwise)
+        return all(finding.severity == "note" for finding in findings)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2)
+
+    def _headline(self) -> str:
+        count = len(self.faults)
+        return _plain(f"{self.model}: {count or 'no'} fault{'s' * (count > 1)} found")
+
+    def __repr__(self) -> str:
+        lines = [self._headline(), *(f"  ok: {_plain(text)}" for text in self.passed)]
+        for one in self.findings:
+            lines += ["", f"{one.severity.upper()} in {_plain(one.where)}"]
+            for text in (one.message, f"Fix: {one.fix}", f"See: {one.chapter}"):
+                lines += textwrap.wrap(
+                    _plain(text), 98, initial_indent="  ", subsequent_indent="  "
+                )
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        passed = "".join(f"<li>ok: {escape(text)}</li>" for text in self.passed)
+        rows = table(asdict(one) for one in self.findings)._repr_html_() if self.findings else ""
+        # The classes keep MathJax away from names that hold dollar signs.
+        start = '<div class="tex2jax_ignore mathjax_ignore">'
+        return f"{start}<b>{escape(self._headline())}</b><ul>{passed}</ul>{rows}</div>"
