@@ -13,6 +13,9 @@ dependencies:
       - onnxscript>=0.7,<0.8
       - onnxruntime>=1.32,<1.33
       - openvino>=2026.5,<2026.6
+      - nncf>=3.4,<3.5
+      - transformers>=5.27,<6
+      - timm>=1.0,<2
       # No upper limit: each Netron release stops working 180 days after it was built.
       - netron>=9.3
       - jupyterlab>=4.4,<5

@@ -15,9 +15,20 @@ from .failures import attempt, expect_failure, expect_warning, quiet
 from .graphs import describe, operator_counts, shape_text, type_text
 from .hexview import hex_view
 from .installation import check_installation, set_library_defaults
-from .models import load_resnet18
+from .labels import labelled_photos
+from .models import load_resnet18, model_folder
 from .paths import scratch
-from .photos import PHOTOS, class_names, load_photo, photo_batch, top_labels
+from .photos import (
+    MEAN,
+    PHOTOS,
+    STD,
+    class_names,
+    load_photo,
+    photo_batch,
+    photo_crops,
+    top_labels,
+    usual_transforms,
+)
 from .plots import picture, plot_bars, plot_timings, show, show_photos
 from .tables import table
 from .timing import Benchmark, Timing, benchmark
@@ -28,7 +39,9 @@ if TYPE_CHECKING:
     from .doctor import Report
 
 __all__ = [
+    "MEAN",
     "PHOTOS",
+    "STD",
     "Benchmark",
     "Comparison",
     "NotAttempted",
@@ -51,12 +64,15 @@ __all__ = [
     "expect_warning",
     "explore",
     "hex_view",
+    "labelled_photos",
     "load_detector",
     "load_photo",
     "load_resnet18",
+    "model_folder",
     "netron",
     "operator_counts",
     "photo_batch",
+    "photo_crops",
     "picture",
     "plot_bars",
     "plot_timings",
@@ -71,6 +87,7 @@ __all__ = [
     "todo",
     "top_labels",
     "type_text",
+    "usual_transforms",
 ]
 
 set_library_defaults()

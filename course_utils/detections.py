@@ -17,7 +17,7 @@ def ap50(detections: Sequence[Any], truth: Sequence[np.ndarray]) -> float:
     from pycocotools.cocoeval import COCOeval
 
     def as_coco(scenes: Sequence[Any]) -> COCO:
-        notes = []
+        notes: list[dict[str, Any]] = []
         for scene, rows in enumerate(scenes):
             for x1, y1, x2, y2, *score, digit in to_array(rows).tolist():
                 box, area = [x1, y1, x2 - x1, y2 - y1], (x2 - x1) * (y2 - y1)

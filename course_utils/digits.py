@@ -43,8 +43,8 @@ def digit_scenes(count: int, *, side: int = 64, seed: int = 0, training: bool = 
             place = np.s_[y : y + size, x : x + size]
             if taken[place].mean() > 0.15:
                 continue
-            small = Image.fromarray(np.float32(digits.images[which] / 16))
-            ink = small.resize((size, size), Image.Resampling.BILINEAR)
+            small = Image.fromarray(digits.images[which].astype(np.float32) / 16)
+            ink = np.asarray(small.resize((size, size), Image.Resampling.BILINEAR))
             image[place], taken[place] = np.maximum(image[place], ink), True
             rows.append((x, y, x + size, y + size, digits.target[which]))
         truth.append(np.array(rows, np.float32))

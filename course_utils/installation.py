@@ -20,6 +20,8 @@ LIBRARIES = (
     "onnxscript",
     "onnxruntime",
     "openvino",
+    "nncf",
+    "transformers",
     "netron",
     "pygraphviz",
     "matplotlib",

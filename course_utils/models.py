@@ -24,7 +24,21 @@ class Download:
     files: tuple[str, ...] = (WEIGHTS,)
 
 
-DOWNLOADS = {"resnet18": Download("timm/resnet18.a1_in1k", 47, ("00", "03", "07", "08"))}
+DOWNLOADS = {
+    "resnet18": Download("timm/resnet18.a1_in1k", 47, ("00", "03", "07", "08", "09", "10", "11")),
+    "minilm": Download(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        91,
+        ("12",),
+        (WEIGHTS, "config.json", "tokenizer.json", "tokenizer_config.json"),
+    ),
+    "detr": Download(
+        "facebook/detr-resnet-50",
+        167,
+        ("12",),
+        (WEIGHTS, "config.json", "preprocessor_config.json"),
+    ),
+}
 
 
 def _fetch_file(wanted: Download, file: str) -> Path:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +13,7 @@ from .comparison import to_array
 from .paths import ASSETS
 
 if TYPE_CHECKING:
+    import torch
     from PIL.Image import Image
 
 PHOTOS = ("cat", "coffee", "camera", "astronaut", "rocket")
@@ -28,17 +31,20 @@ def load_photo(photo: str | Path) -> Image:
             f"{str(photo)!r} is neither a file nor one of the course's photos: {', '.join(PHOTOS)}"
         )
     with Image.open(path) as image:
-        upright = ImageOps.exif_transpose(image)
+        ImageOps.exif_transpose(image, in_place=True)  # this also decodes it
+    upright: Image = image
     if upright.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to white
         upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    return upright.convert("RGBA").convert("RGB")
+    if upright.mode == "P":  # Pillow warns if a palette with transparency goes straight to RGB
+        upright = upright.convert("RGBA")
+    return upright if upright.mode == "RGB" else upright.convert("RGB")
 
 
-def photo_batch(*photos: str | Path) -> np.ndarray:
-    """Photos (by default all of PHOTOS) as ResNet-18 was trained to see them: [N, 3, 224, 224]."""
+def usual_transforms() -> Callable[[Image], torch.Tensor]:
+    """torchvision's steps from a photo to what ResNet-18 was trained to see: [3, 224, 224]."""
     from torchvision import transforms
 
-    preprocess = transforms.Compose(
+    return transforms.Compose(
         [
             transforms.Resize(235, transforms.InterpolationMode.BICUBIC),
             transforms.CenterCrop(224),
@@ -46,7 +52,23 @@ def photo_batch(*photos: str | Path) -> np.ndarray:
             transforms.Normalize(MEAN, STD),
         ]
     )
-    return np.stack([preprocess(load_photo(photo)).numpy() for photo in photos or PHOTOS])
+
+
+def photo_batch(*photos: str | Path | Image) -> np.ndarray:
+    """Photos (by default all of PHOTOS) as ResNet-18 was trained to see them: [N, 3, 224, 224]."""
+    preprocess = usual_transforms()
+    images = (load_photo(p) if isinstance(p, str | Path) else p for p in photos or PHOTOS)
+    return np.stack([preprocess(image).numpy() for image in images])
+
+
+def photo_crops(photos: Sequence[str | Path], count: int) -> list[Image]:
+    """`count` random parts of the photos, taken in turn; the same ones on every call."""
+    images, random, crops = [*map(load_photo, photos)], np.random.default_rng(0), []
+    for image in islice(cycle(images), count):
+        size = np.array(image.size) * random.uniform(0.5, 1)
+        corner = (image.size - size) * random.random(2)
+        crops.append(image.crop((*corner, *corner + size)))
+    return crops
 
 
 def class_names() -> list[str]:

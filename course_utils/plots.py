@@ -64,7 +64,11 @@ def show_photos(photos: Sequence[str | Path], titles: Sequence[str]) -> None:
 
 
 def plot_bars(
-    values: Mapping[str, float], unit: str, *, line: tuple[str, float] | None = None
+    values: Mapping[str, float],
+    unit: str,
+    *,
+    line: tuple[str, float] | None = None,
+    title: str = "",
 ) -> None:
     """A labelled bar for each value, and optionally a named line to hold them against."""
     import matplotlib.pyplot as plt
@@ -79,6 +83,7 @@ def plot_bars(
         axis.axvline(line[1], color="C3", linestyle="--", label=f"{line[0]}: {line[1]:.0f}")
         axis.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
     axis.set(xlabel=unit, xmargin=0.1)
+    axis.set_title(title, fontsize=10, parse_math=False)
     show(figure, f"Bars of {unit}, for: " + "; ".join(values))
 
 

@@ -18,7 +18,8 @@ def long_graph(nodes: int) -> onnx.ModelProto:
     steps[2:place:4] = [f"t{i + 1} = Add(t{i}, t0)" for i in range(2, place, 4)]
     return onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 20]>
         g (float[1, 1, 32, 32] t0) => (float[1, 1, 8, 8] t{nodes})
-        <float[1, 1, 1, 1] w = {{0.5}}, float[4] s = {{1, 1, 0.25, 0.25}}> {{ {" ".join(steps)} }}""")
+        <float[1, 1, 1, 1] w = {{0.5}}, float[4] s = {{1, 1, 0.25, 0.25}}>
+        {{ {" ".join(steps)} }}""")
 
 
 def timed(path: Path) -> float:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 _EXPORT_HINTS = {
+    "aliasing": "Return `x.clone()` from a branch, and not `x` itself.",
     "data-dependent": "A Python `if` or `while` still looks at a tensor's values.",
     "No ONNX function": "The exporter has no translation for one of your operators.",
 }
@@ -36,13 +37,17 @@ def exported(
 
 
 def require_computes(
-    function: Any, target: Callable[[np.ndarray], Any], cases: Mapping[str, np.ndarray], hint: str
+    function: Any,
+    target: Callable[[np.ndarray], Any],
+    cases: Mapping[str, np.ndarray],
+    hint: str,
+    error_hints: Mapping[str, str] | None = None,
 ) -> None:
     """The function, in PyTorch, gives the target on every case."""
     import torch
 
     for case, x in cases.items():
-        with trying(f"{case}, in PyTorch"):
+        with trying(f"{case}, in PyTorch", error_hints):
             result = function(torch.from_numpy(x.copy()))
         require_close(f"{case}, in PyTorch", result, target(x), hint, atol=1e-4)
 

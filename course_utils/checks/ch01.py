@@ -31,7 +31,7 @@ def opset_from_bytes(answer: Answer) -> None:
     cases: list[list[tuple[str | None, int]]] = [
         [("", 17)],
         [("", 21), ("com.example", 1)],
-        [("ai.onnx.ml", 3), ("", 13)],
+        [("com.example", 30), ("", 13)],
         [(None, 18)],
     ]
     for imports in cases:
@@ -42,6 +42,8 @@ def opset_from_bytes(answer: Answer) -> None:
         with trying(case, {"KeyError: 1": "The domain may be left out: use `.get(1)`."}):
             version = answer(model.SerializeToString())
         hint = "Field 8 may come several times. Take field 2 of the entry without a domain."
+        if version is None:
+            raise Mistake(case, None, "a number", 'Nothing was returned. An empty domain is b"".')
         require_equal(case, version, next(v for d, v in imports if not d), hint)
 
 

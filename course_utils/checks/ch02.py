@@ -15,9 +15,17 @@ if TYPE_CHECKING:
 
 
 def _built(answer: Answer, hint: str) -> ModelProto:
-    syntax = "Write each node as `name = Operator <attribute = 1> (input, input)`, without nesting."
+    import onnx
+
+    syntax = "Write `name = Operator(input, input)`, without nesting. A number needs a Constant."
     with trying("building your graph", {"ParseError": syntax}):
         model = answer()
+    slips = {
+        "Mismatched attribute type": "Write a float as 1.0, not 1.",
+        "Required attribute": "An attribute is missing.",
+    }
+    with trying("checking your graph", slips | {"": hint}):
+        onnx.checker.check_model(model)
     require_valid("your graph", model, hint)
     return model
 
@@ -50,12 +58,12 @@ def vector_length(answer: Answer) -> None:
     ):
         length = ReferenceEvaluator(model).run(None, {"x": np.array(values, np.float16)})
         case = f"{len(values)} values, starting with {values[:2]}"
-        require_close(case, np.ravel(length), [math.hypot(*values)], hint, atol=0.01)
+        require_close(case, np.array(length).ravel(), [math.hypot(*values)], hint, atol=0.01)
 
 
 def flatten_any(answer: Answer) -> None:
     model = _built(answer, "Reshape takes the data and an int64 target, and writes `y`.")
-    hint = "No size may be written into the graph as a number."
+    hint = "Every size varies. Which special value keeps a size, and which takes the rest?"
     for shape in ((1, 3, 2, 2), (2, 3, 2, 2), (3, 1, 5, 4)):
         x, case = noise(*shape), f"an input of shape {list(shape)}"
         with trying(case, {"": hint}):

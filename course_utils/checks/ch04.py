@@ -32,10 +32,11 @@ def exposure(answer: Answer) -> None:
         return x * 2 if x.mean() < 0.25 else x / 2 if x.mean() > 0.75 else x
 
     levels = {"dark": [0, 0.1, 0.5], "bright": [0.6, 1, 0.9], "middling": [0.1, 0.5, 0.9]}
-    cases = {f"a {name} input": np.array(values, np.float32) for name, values in levels.items()}
+    levels |= {"0.25 exactly": [0.25] * 3, "0.75 exactly": [0.75] * 3}
+    cases = {f"brightness {name}": np.array(values, np.float32) for name, values in levels.items()}
     require_computes(answer, target, cases, "There are three results, and the mean chooses.")
     for legacy in (False, True):
-        model = exported(answer, cases["a dark input"], legacy=legacy)
+        model = exported(answer, cases["brightness dark"], legacy=legacy)
         require_runs(model, target, cases, "One branch was frozen. Choose with `torch.where`.")
 
 

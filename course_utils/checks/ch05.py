@@ -13,6 +13,12 @@ from ._models import noise, parse, temporary_folder
 _SNAKE_HINT = "Square the sine of `alpha * x`, divide by `alpha`, add `x`. Use the given `alpha`."
 
 
+_CAPTURE = {
+    "aliasing": "Return `x.clone()` from a branch, and not `x` itself.",
+    "UncapturedHigherOrderOp": "A condition is one value with no axes. Join two with `&`, not `and`.",
+}
+
+
 def limit(answer: Answer) -> None:
     def target(x: np.ndarray) -> np.ndarray:
         return x / max(np.abs(x).max(), 1)
@@ -20,7 +26,7 @@ def limit(answer: Answer) -> None:
     signals = {"a loud signal": [2, -4], "a soft signal": [0.2, 0.1], "zeros": [0, 0]}
     cases = {name: np.array(values, np.float32) for name, values in signals.items()}
     hint = "The first function is for a true condition, and the second for a false one."
-    require_computes(answer, target, cases, hint)
+    require_computes(answer, target, cases, hint, _CAPTURE)
     model = exported(answer, cases["a loud signal"])
     require_equal("If nodes", operator_counts(model)["If"], 1, "Use one `torch.cond`.")
     require_runs(model, target, cases, hint)
@@ -34,7 +40,7 @@ def years_to_100(answer: Answer) -> None:
         return {f"an amount of {amount}": np.array([amount], np.float32) for amount in amounts}
 
     hint = "Return the counter. Go on while the amount is below 100."
-    require_computes(answer, target, cases(95, 50, 100), hint)
+    require_computes(answer, target, cases(95, 50, 100), hint, _CAPTURE)
     # This amount gets there in the end, so a loop without a limit fails and does not hang.
     require_computes(answer, target, cases(0.5), "Stop after 50 years.")
     model = exported(answer, np.array([50], np.float32))

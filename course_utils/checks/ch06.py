@@ -90,7 +90,10 @@ def graft_nms(answer: Answer) -> None:
     import openvino as ov
 
     inputs = [ov.opset9.parameter(shape, np.float32) for shape in ([1, -1, 4], [1, 1, -1])]
-    with trying("building the node", {"ype": "Give the limits as np.int64 and np.float32."}):
+    with trying(
+        "building the node",
+        {"centre": 'Spell it "center".', "ype": "Give the limits as np.int64 and np.float32."},
+    ):
         output = answer(*(parameter.output(0) for parameter in inputs))
     if not isinstance(output, ov.Output):
         raise Mistake("your result", type(output).__name__, "Output", "Return `.output(0)`.")
@@ -103,7 +106,7 @@ def graft_nms(answer: Answer) -> None:
         ("two small boxes close by", apart[8:10], [3, 2], 2, "Set `box_encoding`."),
         ("25 separate boxes", apart, np.arange(25, 0, -1), 20, "Keep at most 20."),
         ("the logits 1, -0.5 and -2", apart[:3], [1, -0.5, -2], 2, "Set `score_threshold`."),
-        ("an IoU of 0.33", [[5, 5, 4, 4], [7, 5, 4, 4]], [3, 2], 2, "Set `iou_threshold`."),
+        ("an IoU of 0.48", [[5, 5, 4, 4], [6.4, 5, 4, 4]], [3, 2], 2, "Set `iou_threshold`."),
         ("an IoU of 0.6", [[5, 5, 4, 4], [6, 5, 4, 4]], [3, 2], 1, "Set `iou_threshold` to 0.5."),
     ]
     for case, boxes, scores, count, hint in cases:

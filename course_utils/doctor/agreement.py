@@ -109,7 +109,7 @@ def _unexpected(
         )
         return [Finding("fault", where, message, fix, PITFALLS)]
     if excess(actual, expected, "float32") > 1:
-        message = f"It is near the expected output ({gap}); {patient.precision} rounding may explain that."
+        message = f"It is near the expected output ({gap}), as {patient.precision} rounding allows."
         chapter = INT8 if patient.precision == "int8" else OPENVINO
         return [Finding("note", where, message, "Judge it by accuracy on your own data.", chapter)]
     return []

@@ -18,6 +18,17 @@ from .report import CUSTOM, EXPORT, FORMAT, OPENVINO, Finding, Report, Severity,
 from .runner import ORT, OV, Feed, Runner
 
 _GIVE_INPUTS = "Give real inputs with --inputs."
+_BEYOND_LOADING = ("topologically sorted", "single static assignment", "ir_version", "raw_data")
+
+
+def _invalid(patient: Patient, error: str, severity: Severity) -> Finding:
+    fix = "Export again. After an edit, keep the nodes sorted, and update the recorded shapes."
+    if "ir_version" in error:
+        fix = "Set model.ir_version to a lower IR version, such as 10, or upgrade the libraries."
+    message = f"It is not valid ONNX: {error}" + " Both runtimes load it all the same." * (
+        severity == "note"
+    )
+    return Finding(severity, patient.where(error), message, fix, FORMAT)
 
 
 def _admit_onnx(path: Path, runner: Runner, report: Report) -> Patient:
@@ -36,22 +47,11 @@ def _admit_onnx(path: Path, runner: Runner, report: Report) -> Patient:
     precision = "int8" if any(word in operators for word in ("uantize", "NBits")) else precision
     patient = Patient(path.name, runner.save(model), runner, inputs, outputs, precision, model)
 
-    if not (checked := runner.ask("check", patient.path)):
-        harmless = "Field 'shape' of 'type' is required" in checked.error  # no runtime minds
-        severity: Severity = "note" if harmless else "fault"
-        fix = "Export again. After an edit, keep the nodes sorted, and update the recorded shapes."
-        if "ir_version" in checked.error:
-            fix = (
-                "Set model.ir_version to a lower IR version, such as 10, or upgrade the libraries."
-            )
-        message = f"It is not valid ONNX: {checked.error}"
-        where = patient.where(checked.error)
-        # Shape inference has faults of its own, and then a run tells more.
-        runnable = "Inferred shape and existing shape differ" in checked.error
-        if not report.add([Finding(severity, where, message, fix, FORMAT)]) and not runnable:
-            return patient
-    else:
-        report.add([], "it passes the full check")
+    checked = runner.ask("check", patient.path)
+    report.add([], "it passes the full check" if checked else "")
+    if checked.died or any(phrase in checked.error for phrase in _BEYOND_LOADING):
+        report.add([_invalid(patient, checked.error, "fault")])
+        return patient
     report.add(structure.training_nodes(model) + structure.weights_among_inputs(model.graph))
 
     if model.functions:
@@ -63,6 +63,10 @@ def _admit_onnx(path: Path, runner: Runner, report: Report) -> Patient:
             fix = "Call onnx.inliner.inline_local_functions before converting."
             report.add([Finding("note", path.name, message, fix, CUSTOM)])
     _load(patient, report, ORT, OV)
+    if not checked:
+        # Published models often break a rule that neither runtime minds. Stale shapes they trust.
+        minded = len(patient.runtimes) < 2 or "Inferred" in checked.error
+        report.add([_invalid(patient, checked.error, "fault" if minded else "note")])
     return patient
 
 
@@ -156,7 +160,8 @@ def _run(patient: Patient, given: Feed | None, expected: Feed | None, report: Re
     verdict = f"{' and '.join(agreeing)} agree" if len(agreeing) > 1 else "the outputs are finite"
     verdict += ", on made-up inputs" * (given is None)
     findings = check_outputs(patient, feed, results, targets, made_up=given is None)
-    if report.add(findings, verdict) and axes_hold and second and len(results) > 1:
+    report.add(findings, verdict)
+    if not findings and axes_hold and second and len(results) > 1:
         results = _run_all(patient, second, report, " at a second size")
         report.add(check_outputs(patient, second, results, None, made_up=True) if results else [])
 

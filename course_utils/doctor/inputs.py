@@ -133,7 +133,7 @@ def made_up_inputs(patient: Patient) -> Iterator[Feed]:
         firsts = {int(size) for name in targets for size in few_values(stored.get(name))[:1]}
         batches += sorted(size for size in firsts if 2 < size <= 256)[:3]
     guesses = [(batch, 224, 16) for batch in batches] + [(1, 32, 4), (1, 8, 1), (1, 640, 16000)]
-    tried = []
+    tried: list[list[list[int]]] = []
     for guess in guesses:
         shapes, named = [], dict[str, int]()
         for port in patient.inputs:

@@ -106,7 +106,7 @@ class Search:
     def first_disagreement(self, output_in_ort: np.ndarray) -> Culprit | None:
         for nodes, known in self.windows(ORT):
             watched = self.run(OV, nodes, known, self.results(nodes))
-            for node in nodes:
+            for place, node in enumerate(nodes, start=1):
                 if watched and not self._gap(watched, known, node):
                     continue
                 wanted = self.results([node])
@@ -122,7 +122,9 @@ class Search:
                         self._is_sole(node, known, output_in_ort),
                         "".join(side[:1]),
                     )
-                self.amplifier = self.amplifier or (node if watched else None)
+                if watched and (rest := nodes[place:]):  # go on from tensors that agree again
+                    self.amplifier = self.amplifier or node
+                    watched = self.run(OV, rest, known, self.results(rest))
         return None
 
     def _is_sole(self, node: NodeProto, known: Feed, target: np.ndarray) -> bool:
@@ -156,7 +158,9 @@ class Search:
         for nodes, known in self.windows(runtime):
             for name in self.results(nodes):
                 if known[name].dtype.kind == "f" and name not in self.fixed:
-                    badness[name] = 2 * np.isnan(known[name]).any() + np.isinf(known[name]).any()
+                    badness[name] = (
+                        2 if np.isnan(known[name]).any() else int(np.isinf(known[name]).any())
+                    )
         makers = {name: node for node in self.nodes for name in node.output}
         origin, name = None, self.output
         while badness.get(name):

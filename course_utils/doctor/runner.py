@@ -39,7 +39,8 @@ def _tidy(message: str, folder: Path) -> str:
         r"Load model from .*? failed:",
         r"(Exception from|Check '.*?' failed at) \S+",
         r"\S+\.(cc|h|cpp|hpp):\d+ [^(]*\((?:[^()]|\([^()]*\))*\)( const)?( \[with [^\]]*\])?",
-        r"FrontEnd API failed with \w+:|Model wasn't fully converted\.|Summary:|Failed operations detailed log:",
+        r"FrontEnd API failed with \w+:|Model wasn't fully converted\.|Summary:",
+        "Failed operations detailed log:|Non-zero status code returned|Status Message:",
         re.escape(str(folder)) + r"[\\/]",
     )
     for pattern in noise:

@@ -18,7 +18,8 @@ from patients import faults, save
 
 COMMAND = [sys.executable, "-m", "course_utils", "doctor"]
 ENDLESS = """(float[1] x) => (float[1] y) <bool yes = {1}> { y = Loop("", yes, x)
-    <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] e) { d = Identity(c) e = Sin(a) }> }"""
+    <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] e)
+    { d = Identity(c) e = Sin(a) }> }"""
 NEGATE = "(float[2] x) => (float[2] y) { y = Neg(x) }"
 
 

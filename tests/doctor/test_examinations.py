@@ -29,11 +29,12 @@ HEALTHY = {
     "a log of a made-up value": "(float[9] x) => (float[9] y) { n = Neg(x)  y = Log(n) }",
     "a made-up shape": "(float[6] x, int64[2] s) => (float[A,B] y) { y = Reshape(x, s) }",
     "a table of one row": "(int64[N] i) => (float[N] y) <float[1] t = {5}> { y = Gather(t, i) }",
-    "axes that move together": "(float[A,3] x, float[B,3] z) => (float[C,3] y) { y = MatMul(x, z) }",
+    "axes that move together": "(float[A] x, float[B] z) => (float y) { y = MatMul(x, z) }",
     "only even sizes": """(float[N,L] x) => (float[N,H,2] y) <int64[3] s = {0,-1,2}>
         { y = Reshape(x, s) }""",
     "random numbers": "(float[9] x) => (float[9] y) { y = RandomNormalLike(x) }",
     "an unused input": "(float[2] z, float[3] x) => (float[3] y) { y = Neg(x) }",
+    "an output without a shape": "(float[2] x) => (float[] y) { y = Neg(x) }",
     "text": "(string[1] x) => (string[1] y) { y = Identity(x) }",
 }
 

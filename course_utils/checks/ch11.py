@@ -1,0 +1,94 @@
+"""Checks for 11_fast_pipeline."""
+
+import io
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..exercises import Answer, Mistake, require_close, require_equal, trying
+from ._models import parse
+
+
+def for_camera(answer: Answer) -> None:
+    import openvino as ov
+
+    graph = "g (float[1, 3, 2, 4] x) => (float[1, 3, 2, 4] y) { y = Neg(x) }"
+    with trying("building the model", {"real": "Convert to f32 before `mean` and `scale`."}):
+        built = answer(ov.Core().read_model(parse(graph).SerializeToString()))
+    if not isinstance(built, ov.Model):
+        raise Mistake("your result", type(built).__name__, "Model", "Return `steps.build()`.")
+    takes = f"{built.input().element_type.get_type_name()} {built.input().shape}"
+    require_equal("the input", takes, "u8 [1,2,4,3]", "Set the tensor's type and both layouts.")
+    compiled = ov.compile_model(built, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    ramp = np.linspace(0, 255, 24).astype(np.uint8).reshape(1, 2, 4, 3)
+    cases = [
+        ("a grey frame", ramp[..., :1].repeat(3, 3), "Subtract 127.5, and then divide by 127.5."),
+        ("a frame in colour", ramp, "Reverse the channels."),
+    ]
+    for case, frame, hint in cases:
+        target = frame[..., ::-1].transpose(0, 3, 1, 2) / 127.5 - 1
+        require_close(
+            f"what the model sees of {case}", -compiled(frame)[0], target, hint, atol=1e-4
+        )
+
+
+class _SimulatedQueue:
+    """Holds three requests, finishes the newest first, and may reuse the output's memory."""
+
+    def __init__(self, reuses_memory: bool) -> None:
+        self.pending: list[tuple[np.ndarray, Any]] = []
+        self.callback: Callable[[Any, Any], None] = lambda request, userdata: None
+        self.reuses_memory, self.output = reuses_memory, np.zeros((1, 2))
+
+    def set_callback(self, callback: Callable[[Any, Any], None]) -> None:
+        self.callback = callback
+
+    def start_async(self, inputs: np.ndarray, userdata: Any = None) -> None:
+        if len(self.pending) == 3:
+            self.wait_all()
+        self.pending.append((inputs, userdata))
+
+    def wait_all(self) -> None:
+        while self.pending:
+            inputs, userdata = self.pending.pop()
+            self.output = self.output if self.reuses_memory else np.zeros((1, 2))
+            self.output[:] = 10 * inputs
+            tensor = SimpleNamespace(data=self.output)
+            self.callback(SimpleNamespace(get_output_tensor=lambda *_, t=tensor: t), userdata)
+
+
+def run_in_order(answer: Answer) -> None:
+    cases = [
+        (1, False, "Call `wait_all` before you return."),
+        (5, False, "Pass each frame's index to `start_async`, and store the result at that index."),
+        (4, True, "The request's memory is reused. Store a `.copy()`."),
+    ]
+    for count, reuses_memory, hint in cases:
+        frames = [np.full((1, 2), number + 1.0) for number in range(count)]
+        case = f"{count} frames, and a model that multiplies by 10"
+        with trying(case):
+            results = answer(_SimulatedQueue(reuses_memory), frames)
+        with trying(case, {"": hint}):
+            flat = [float(np.ravel(result)[0]) for result in results]
+        require_equal(case, flat, [10.0 * (number + 1) for number in range(count)], hint)
+
+
+def reduction(answer: Answer) -> None:
+    from PIL import Image
+
+    hint = "The shorter side decides. It may be exactly `needed`, and 8 is the most there is."
+    for width, height, needed in (
+        (1440, 960, 235),
+        (480, 2000, 235),
+        (640, 640, 160),
+        (96, 96, 235),
+        (1600, 1600, 50),
+    ):
+        Image.new("L", (width, height)).save(content := io.BytesIO(), "jpeg")
+        (image := Image.open(content)).draft("L", (needed, needed))
+        case = f"width={width}, height={height}, needed={needed}"
+        with trying(case):
+            result = answer(width, height, needed)
+        require_equal(case, result, width // image.width, hint)

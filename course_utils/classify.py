@@ -1,0 +1,77 @@
+"""Print the ImageNet class of each photo: python classify.py MODEL.xml PHOTO...
+
+The finished pipeline of chapter 11. It stands alone, and needs only OpenVINO, NumPy and Pillow.
+MODEL takes uint8 pixels of shape [1, side, side, 3].
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+import openvino as ov  # noqa: E402
+
+SETTINGS = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": "f32"}
+AHEAD = 256  # photos decoded ahead at most, which bounds the memory
+
+
+def decode(file: str | Path, side: int = 224) -> np.ndarray:
+    """The middle of the photo, framed as by Resize(235) and CenterCrop(224)."""
+    short = round(side * 235 / 224)
+    try:
+        with Image.open(file) as opened:
+            opened.draft("RGB", (short, short))
+            ImageOps.exif_transpose(opened, in_place=True)
+    except OSError as error:
+        raise OSError(f"Cannot read {file}: {error}") from error
+    image: Image.Image = opened
+    if image.mode.startswith("I;16"):
+        image = image.point(lambda value: value / 256)
+    if image.mode != "RGB":
+        image = image.convert("RGBA").convert("RGB")
+    scale = min(image.size) / short
+    left, top = (scale * round((length / scale - side) / 2) for length in image.size)
+    box = (left, top, left + scale * side, top + scale * side)
+    if scale == 1:
+        return np.asarray(image.crop(box))[None]
+    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, box))[None]
+
+
+def classify(compiled: ov.CompiledModel, files: Sequence[str | Path]) -> np.ndarray:
+    """The logits of each file, in the order of `files`."""
+    side, logits = (
+        compiled.input().shape[1],
+        np.empty((len(files), compiled.output().shape[1]), "f"),
+    )
+
+    def store(request: ov.InferRequest, index: int) -> None:
+        logits[index] = request.get_output_tensor().data[0]
+
+    streams = compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+    queue = ov.AsyncInferQueue(compiled, 2 * streams)
+    queue.set_callback(store)
+    try:
+        with ThreadPoolExecutor(streams) as pool:
+            for first in range(0, len(files), AHEAD):
+                decoded = pool.map(lambda file: decode(file, side), files[first : first + AHEAD])
+                for index, pixels in enumerate(decoded, first):
+                    queue.start_async(pixels, index)
+    finally:
+        queue.wait_all()
+    return logits
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    try:
+        scores = classify(ov.compile_model(sys.argv[1], "CPU", SETTINGS), sys.argv[2:])
+    except (OSError, RuntimeError) as problem:
+        sys.exit(str(problem))
+    for name, row in zip(sys.argv[2:], scores, strict=True):
+        print(row.argmax(), name)
