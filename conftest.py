@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from course_utils.models import models_used_by, prepare_models
+from course_utils.timing import BUSY
 
 import pytest
 from hypothesis import settings
@@ -14,6 +15,7 @@ settings.load_profile("course")
 
 def pytest_configure(config: pytest.Config) -> None:
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
+    os.environ["PYTHONWARNINGS"] = f"ignore:{BUSY}"  # no test depends on a timing
     # nbval reads this path from the working folder, which need not be the project's.
     config.option.nbval_sanitize_with = str(Path(__file__).parent / "tests" / "nbval_masks.cfg")
 

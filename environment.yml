@@ -19,6 +19,7 @@ dependencies:
       # No upper limit: each Netron release stops working 180 days after it was built.
       - netron>=9.3
       - jupyterlab>=4.4,<5
+      - jupyter-server-proxy>=4.4,<5
       - ipywidgets>=8.1,<9
       - nbformat>=5.10,<6
       - nbval>=0.11,<0.12
@@ -29,6 +30,7 @@ dependencies:
       - huggingface-hub>=1.0,<3
       - safetensors>=0.5
       - psutil>=6
+      - rich>=13
       - tabulate>=0.9
       - scikit-learn>=1.5,<2
       - pycocotools>=2.0.8,<3

@@ -30,6 +30,7 @@ from .photos import (
     usual_transforms,
 )
 from .plots import picture, plot_bars, plot_timings, show, show_photos
+from .progress import progress
 from .tables import table
 from .timing import Benchmark, Timing, benchmark
 from .viewer import netron, serve_netron
@@ -76,6 +77,7 @@ __all__ = [
     "picture",
     "plot_bars",
     "plot_timings",
+    "progress",
     "quiet",
     "run_command",
     "scratch",

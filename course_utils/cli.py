@@ -3,25 +3,32 @@
 import argparse
 import io
 import json
+import math
 import os
 import signal
 import sys
 from pathlib import Path
 
 from .installation import SetupError, check_installation
-from .models import prepare_models
+from .models import FOLDER_VARIABLE, copy_models, prepare_models
+from .progress import progress
 from .workspace import WELCOME, copy_course
 
 
-def start(arguments: list[str]) -> None:
-    named = bool(arguments) and not arguments[0].startswith("-")
-    workspace = Path(arguments[0] if named else "workspace").expanduser().resolve()
-    options = arguments[1:] if named else arguments
+def copy(folder: str) -> Path:
+    workspace = Path(folder).expanduser().resolve()
     try:
         added = copy_course(workspace)
     except OSError as error:
         raise SetupError(f"Cannot copy the course into {workspace}: {error}") from error
     print(f"Your workspace is {workspace} ({len(added)} files added, none changed).", flush=True)
+    return workspace
+
+
+def start(arguments: list[str]) -> None:
+    named = bool(arguments) and not arguments[0].startswith("-")
+    workspace = copy(arguments[0] if named else "workspace")
+    options = arguments[1:] if named else arguments
 
     # Otherwise a kernel called python3 from some other project would be chosen before ours.
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
@@ -41,16 +48,18 @@ def start(arguments: list[str]) -> None:
     LabApp.launch_instance([*ours, *options])
 
 
-def prepare() -> None:
+def prepare(to: Path | None = None) -> None:
     check_installation()
     prepare_models()
+    if to:
+        copy_models(to)
+        print(f"Hand {to} round. Learners then start with: python3 run.py --models THAT_FOLDER")
     print("Everything is here. The course now runs without a network.")
 
 
 def doctor(options: argparse.Namespace) -> int:
     from .doctor import WrongCall, examine
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that we clean up then too
     try:
         report = examine(options.model, options.inputs, options.expected, timeout=options.timeout)
     except WrongCall as error:
@@ -62,50 +71,104 @@ def doctor(options: argparse.Namespace) -> int:
     return 0 if report else 1
 
 
-def main(arguments: list[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+def grade(options: argparse.Namespace) -> None:
+    from . import grading
+
+    if not options.folder.is_dir():
+        raise SetupError(f"{options.folder} is not a folder of workspaces.")
+    if not (math.isfinite(options.timeout) and options.timeout > 0):
+        raise SetupError(
+            f"The timeout must be a positive number of seconds, not {options.timeout}."
+        )
+    if options.output.exists():
+        raise SetupError(f"{options.output} exists. Move it, or choose another --output.")
+    # With this encoding, Excel shows names in any script correctly.
+    with options.output.open("x", encoding="utf-8-sig", errors="replace", newline="") as output:
+        print("Running the learners' code, with your rights.", file=sys.stderr)
+        grading.grade(options.folder, output, options.timeout)
+    print(f"Wrote {options.output}")
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="onnx-course", description="A course from PyTorch through ONNX to OpenVINO."
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    about = "copy the course into DIR (default: workspace), overwriting nothing; open JupyterLab"
-    commands.add_parser(
-        "start",
-        help=about,
-        description=about,
-        usage="onnx-course start [DIR] [JupyterLab's options]",
-        allow_abbrev=False,
-    )
-    commands.add_parser("prepare", help="check the installation and fetch every model")
-    examining = commands.add_parser("doctor", help="examine a model of your own")
-    examining.add_argument("model", metavar="MODEL", help="an .onnx file, or an OpenVINO .xml")
-    examining.add_argument("--inputs", metavar="FILE.npz", help="arrays, keyed by input name")
-    examining.add_argument("--expected", metavar="FILE.npz", help="outputs, in the model's order")
-    examining.add_argument(
-        "--timeout",
-        metavar="SECONDS",
-        type=float,
-        default=40,
-        help="for each runtime (default: 40)",
-    )
-    examining.add_argument("--json", action="store_true", help="print the report as one object")
 
+    def command(name: str, about: str, usage: str | None = None) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=about, description=about, usage=usage, allow_abbrev=False
+        )
+
+    one = command(
+        "start",
+        "copy the course into DIR (default: workspace), overwriting nothing; open JupyterLab",
+        "onnx-course start [DIR] [--models FOLDER] [JupyterLab's options]",
+    )
+    one.add_argument("--models", metavar="FOLDER", type=Path, help="made by `prepare --to`")
+    one = command("copy", "copy the course into DIR, overwriting nothing")
+    one.add_argument("folder", metavar="DIR", nargs="?", default="workspace")
+    one = command("prepare", "check the installation and fetch every model")
+    one.add_argument("--to", metavar="FOLDER", type=Path, help="also copy the models there")
+    one = command("progress", "show which exercises you have passed")
+    one.add_argument("folder", metavar="DIR", nargs="?", help="default: workspace, or this folder")
+
+    one = command("doctor", "examine a model of your own")
+    one.add_argument("model", metavar="MODEL", help="an .onnx file, or an OpenVINO .xml")
+    one.add_argument("--inputs", metavar="FILE.npz", help="arrays, keyed by input name")
+    one.add_argument("--expected", metavar="FILE.npz", help="outputs, in the model's order")
+    one.add_argument(
+        "--timeout", metavar="SECONDS", type=float, default=40, help="for each runtime"
+    )
+    one.add_argument("--json", action="store_true", help="print the report as one object")
+
+    one = command(
+        "grade", "EXECUTE the learners' workspaces in FOLDER, and write a CSV of verdicts"
+    )
+    one.add_argument(
+        "folder", metavar="FOLDER", type=Path, help="holds one folder for each learner"
+    )
+    one.add_argument("--output", metavar="FILE.csv", type=Path, default=Path("grades.csv"))
+    one.add_argument(
+        "--timeout", metavar="SECONDS", type=float, default=300, help="for each chapter"
+    )
+    return parser
+
+
+def _dispatch(options: argparse.Namespace, rest: list[str]) -> int:
+    if options.command in ("doctor", "grade"):  # their child processes must be ended on SIGTERM too
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    match options.command:
+        case "start":
+            if options.models:
+                os.environ[FOLDER_VARIABLE] = str(options.models.expanduser().resolve())
+                prepare_models()
+            start(rest)
+        case "copy":
+            copy(options.folder)
+        case "prepare":
+            prepare(options.to)
+        case "progress":
+            print(progress(options.folder or ("workspace" if Path("workspace").is_dir() else ".")))
+        case "grade":
+            grade(options)
+        case "doctor":
+            return doctor(options)
+    return 0
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = _parser()
     options, rest = parser.parse_known_args(arguments)
     if options.command != "start":
         parser.parse_args(arguments)  # refuses what is left over
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may be beyond the terminal
     try:
-        if options.command == "doctor":
-            return doctor(options)
-        if options.command == "start":
-            start(rest)
-        else:
-            prepare()
+        return _dispatch(options, rest)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-    except SetupError as error:
+    except (SetupError, OSError) as error:
         print(error, file=sys.stderr)
         return 1
-    return 0

@@ -10,7 +10,7 @@ import pkgutil
 import textwrap
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
@@ -19,6 +19,7 @@ import numpy as np
 from . import checks
 from .comparison import compare, to_array
 from .failures import full_message, quiet
+from .paths import scratch
 
 Answer = Callable[..., Any]
 
@@ -122,6 +123,12 @@ def all_exercises() -> dict[str, Callable[[Answer], None]]:
     return found
 
 
+def _record(verdict: Verdict) -> Verdict:
+    with suppress(OSError):  # in a read-only folder the verdict still stands
+        (scratch("progress") / verdict.exercise).write_text(verdict.status)
+    return verdict
+
+
 def check(exercise: str, answer: Answer) -> Verdict:
     """Try the function `answer` on several cases and print the verdict. Mistakes raise nothing."""
     known = all_exercises()
@@ -137,6 +144,6 @@ def check(exercise: str, answer: Answer) -> Verdict:
         return Verdict(exercise, "not attempted")
     except Mistake as mistake:
         print(f"❌ {exercise}: not right yet\n{mistake}")
-        return Verdict(exercise, "failed")
+        return _record(Verdict(exercise, "failed"))
     print(f"✅ {exercise}: passed")
-    return Verdict(exercise, "passed")
+    return _record(Verdict(exercise, "passed"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
     import torch
 
 WEIGHTS = "model.safetensors"
+FOLDER_VARIABLE = (
+    "ONNX_COURSE_MODELS"  # names a folder from `copy_models`, to use in place of the hub
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,15 @@ DOWNLOADS = {
 
 def _fetch_file(wanted: Download, file: str) -> Path:
     """A cached copy is used without asking the hub."""
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        path = Path(folder, wanted.repository, file).expanduser()
+        if not path.is_file():
+            raise SetupError(
+                f"The course was pointed at the models in {folder}, but {path} is missing. Copy "
+                f"the whole folder that `onnx-course prepare --to` made, or unset {FOLDER_VARIABLE}."
+            )
+        return path
+
     from huggingface_hub import constants, hf_hub_download
 
     with suppress(FileNotFoundError):
@@ -74,7 +88,7 @@ def model_folder(name: str) -> Path:
     except SafetensorError as error:
         raise SetupError(
             f"The weights file {weights.resolve()} is damaged ({error}).\n"
-            "Delete it and run `onnx-course prepare`."
+            "Delete it and run `onnx-course prepare`, or copy it again if you were handed it."
         ) from error
     return weights.parent
 
@@ -100,3 +114,13 @@ def prepare_models(names: Iterable[str] = DOWNLOADS) -> None:
     for name in names:
         model_folder(name)
         print(f"ok {DOWNLOADS[name].repository}")
+
+
+def copy_models(folder: Path) -> None:
+    """Put every model into one folder of plain files, which can be handed round or shared."""
+    for name, wanted in DOWNLOADS.items():
+        source, target = model_folder(name), folder / wanted.repository
+        target.mkdir(parents=True, exist_ok=True)
+        if not target.samefile(source):
+            for file in wanted.files:
+                shutil.copyfile(source / file, target / file)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from time import perf_counter, process_time, sleep
@@ -12,6 +13,8 @@ import numpy as np
 
 MIN_ROUNDS = 6  # with fewer, not even the range of all rounds is a 95% interval
 WARM_UP_CALLS = 3
+BUSY_SHARE = 0.2
+BUSY = "The machine was busy"
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,8 +64,8 @@ class Timing:
 class Benchmark(Mapping[str, Timing]):
     """A Timing for each candidate's name. Prints as a table, with a verdict on each gap."""
 
-    def __init__(self, timings: Mapping[str, Timing]) -> None:
-        self._timings = dict(timings)
+    def __init__(self, timings: Mapping[str, Timing], warning: str = "") -> None:
+        self._timings, self.warning = dict(timings), warning
 
     def __getitem__(self, name: str) -> Timing:
         return self._timings[name]
@@ -97,7 +100,7 @@ class Benchmark(Mapping[str, Timing]):
             )
         ranked = sorted(self, key=lambda name: -self[name].per_second)
         verdicts = [self.verdict(*pair) for pair in itertools.pairwise(ranked)]
-        return "\n".join([*lines, "", *verdicts]).rstrip()
+        return "\n".join([*lines, "", *verdicts, self.warning]).rstrip()
 
 
 def _figure(value: float) -> str:
@@ -111,6 +114,24 @@ def _wait_until_idle() -> None:
         sleep(0.05)
         if process_time() - used < 0.01:
             return
+
+
+def _others_cpu_seconds() -> tuple[float, int]:
+    """The processor time that other programs have had so far on our cores, and how many those are."""
+    import psutil
+
+    process, times = psutil.Process(), psutil.cpu_times(percpu=True)
+    allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else range(len(times))
+    cores = [times[number] for number in allowed if number < len(times)] or times
+    used = sum(getattr(t, kind, 0) for t in cores for kind in ("user", "nice", "system", "steal"))
+    return used - sum(process.cpu_times()[:4]), len(cores)
+
+
+def _busy_warning(seconds_used: float, cores: int, seconds: float) -> str:
+    share = seconds_used / (cores * seconds)
+    if share < BUSY_SHARE or seconds < 1:  # the system's counters are too coarse for less
+        return ""
+    return f"{BUSY}: other programs took {share:.0%} of its cores. Do not trust these timings."
 
 
 def _time_block(run: Callable[[], object], seconds: float) -> list[float]:
@@ -156,8 +177,12 @@ def benchmark(
             run()
     names = list(candidates)
     blocks: dict[str, list[list[float]]] = {name: [] for name in names}
+    start, (before, cores) = perf_counter(), _others_cpu_seconds()
     for _ in range(rounds):
         for name in names:
             blocks[name].append(_time_block(candidates[name], block_seconds))
         names.append(names.pop(0))  # nobody always goes first
-    return Benchmark({name: Timing(blocks[name], items.get(name, 1)) for name in candidates})
+    if warning := _busy_warning(_others_cpu_seconds()[0] - before, cores, perf_counter() - start):
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+    timings = {name: Timing(blocks[name], items.get(name, 1)) for name in candidates}
+    return Benchmark(timings, warning)

@@ -8,6 +8,7 @@ under an address that cannot be guessed.
 from __future__ import annotations
 
 import html
+import os
 import secrets
 import threading
 from functools import partial
@@ -67,7 +68,10 @@ class NetronView:
         secret = secrets.token_urlsafe()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, secret, model))
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
-        self.url = f"http://127.0.0.1:{self._server.server_port}/{secret}/"
+        # On JupyterHub the browser cannot reach our loopback; jupyter-server-proxy passes it on.
+        hub = os.environ.get("JUPYTERHUB_SERVICE_PREFIX")
+        base = f"{hub}proxy/" if hub else "http://127.0.0.1:"
+        self.url = f"{base}{self._server.server_port}/{secret}/"
         self.height = height
 
     def close(self) -> None:

@@ -4,12 +4,14 @@ import sys
 
 from course_utils import installation
 from course_utils.installation import TELEMETRY_OFF, SetupError
+from course_utils.models import FOLDER_VARIABLE, copy_models
 
 import pytest
 
 
 def python(code, **variables):
-    env = {name: value for name, value in os.environ.items() if name not in TELEMETRY_OFF}
+    ours = {*TELEMETRY_OFF, FOLDER_VARIABLE}
+    env = {name: value for name, value in os.environ.items() if name not in ours}
     command = [sys.executable, "-c", code]
     return subprocess.run(command, env=env | variables, capture_output=True, text=True)
 
@@ -33,6 +35,16 @@ def test_without_network_or_cache_the_message_says_what_to_do(tmp_path):
     assert done.returncode
     for words in ("timm/resnet18.a1_in1k", "onnx-course prepare", "HF_ENDPOINT"):
         assert words in done.stderr
+
+
+def test_a_folder_of_models_replaces_the_hub(tmp_path):
+    copy_models(folder := tmp_path / "模型 stick")
+    assert not any(path.is_symlink() for path in folder.rglob("*"))
+    variables = {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1", FOLDER_VARIABLE: str(folder)}
+    code = "import course_utils.models as m; m.prepare_models()"
+    assert python(code, **variables).returncode == 0
+    next(folder.rglob("tokenizer.json")).unlink()
+    assert "tokenizer.json is missing" in python(code, **variables).stderr
 
 
 def test_damaged_weights_are_named_and_never_used(tmp_path):

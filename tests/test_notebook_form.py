@@ -79,6 +79,7 @@ def test_opens_with_a_promise_and_closes_with_a_recap_and_its_neighbours(path):
     assert cells[0].source.startswith(f"# {path.name[:2]} · ")
     assert "**After this chapter you can**" in cells[0].source
     assert "**Time:**" in cells[0].source
+    assert all("slideshow" in cell.metadata for cell in cells)
     assert "## Recap" in cells[-1].source
     for neighbour in {*CHAPTERS[max(place - 1, 0) : place + 2]} - {path}:
         assert f"({neighbour.name})" in cells[-1].source
@@ -126,6 +127,15 @@ def test_links_and_pictures_lead_somewhere_also_in_a_workspace(path):
         target = (path.parent / unquote(link.path)).resolve() if link.path else path
         assert target in copied if path in copied else target.exists(), link.geturl()
         assert not link.fragment or link.fragment in anchors(target), link.geturl()
+
+
+def test_each_error_in_the_docs_really_happens_in_the_chapter_it_names():
+    errors = prose(ROOT / "docs" / "advice-and-errors.md").partition("## Error messages")[2]
+    rows = re.findall(r"^\| `(.+?)` \|.*\(\.\./(notebooks/\S+)\) \|$", errors, re.MULTILINE)
+    assert len(rows) > 15
+    for message, chapter in rows:
+        outputs = " ".join(output_text(cell) for cell in code_cells(read(ROOT / chapter)))
+        assert message in " ".join(outputs.split()), message
 
 
 def test_no_file_of_the_course_is_over_a_megabyte():

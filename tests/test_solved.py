@@ -6,6 +6,7 @@ replaced, and a phrase that the check's feedback must then hold.
 
 import tomllib
 
+from course_utils.grading import SHORT_BENCHMARKS
 from course_utils.models import models_used_by, prepare_models
 from course_utils.workspace import copy_course
 
@@ -13,12 +14,6 @@ import pytest
 from chapters import CHAPTERS, ROOT, exercise_name, output_text, read, solution_code, tags
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell
-
-# nbval has run the benchmarks at full length. Here they only have to deliver some result.
-SHORT_BENCHMARKS = """
-import functools, course_utils
-course_utils.benchmark = functools.partial(course_utils.benchmark, rounds=6, block_seconds=0)
-"""
 
 
 @pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)

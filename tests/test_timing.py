@@ -11,7 +11,7 @@ import pytest
 
 class Machine:
     def __init__(self):
-        self.now, self.calls = 0.0, []
+        self.now, self.calls, self.others = 0.0, [], 0.1  # others: cores that other programs use
 
     def sleep(self, seconds):
         self.now += seconds
@@ -29,6 +29,7 @@ def machine(monkeypatch):
     machine = Machine()
     monkeypatch.setattr(timing, "perf_counter", lambda: machine.now)
     monkeypatch.setattr(timing, "process_time", lambda: 0.0)
+    monkeypatch.setattr(timing, "_others_cpu_seconds", lambda: (machine.others * machine.now, 2))
     monkeypatch.setattr(timing, "sleep", machine.sleep)
     return machine
 
@@ -41,6 +42,14 @@ def test_ignores_cold_calls_and_times_in_blocks(machine):
     assert result["b"].per_second == pytest.approx(50)
     assert "a is 2.00 times as fast as b." in str(result)
     assert min(len(list(block)) for _, block in itertools.groupby(machine.calls)) >= 3
+
+
+def test_warns_only_on_a_busy_machine(machine):
+    job = {"a": machine.job("a", itertools.repeat(10))}
+    assert cu.benchmark(job).warning == ""
+    machine.others = 1
+    with pytest.warns(RuntimeWarning, match="took 50% of its cores"):
+        assert "The machine was busy" in str(cu.benchmark(job))
 
 
 def test_says_when_a_gap_is_noise(machine):

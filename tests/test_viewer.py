@@ -36,6 +36,12 @@ def test_each_view_serves_its_own_whole_model_and_nothing_else(tmp_path):
                 fetch(url)
 
 
+def test_on_a_hub_the_address_goes_through_the_learners_own_proxy(monkeypatch):
+    monkeypatch.setenv("JUPYTERHUB_SERVICE_PREFIX", "/user/one/")
+    with closing(cu.serve_netron(adder("g"))) as view:
+        assert view.url.startswith("/user/one/proxy/")
+
+
 def test_nothing_is_served_until_the_button_is_pressed():
     button, view = cu.netron(adder("g")).children
     assert "iframe" not in view.value

@@ -30,6 +30,15 @@ def watch_memory(samples: list[int], stop: threading.Event) -> None:
             samples.append(sum(process.memory_info().rss for process in family))
 
 
+def mark_slides(notebook: nbformat.NotebookNode) -> None:
+    """A heading opens a slide. Code comes on a click, so that the room can predict its result."""
+    for cell in notebook.cells:
+        kind = "slide" if cell.source.startswith("#") else "subslide"
+        if cell.cell_type == "code" or "solution" in cell.metadata.get("tags", []):
+            kind = "fragment"
+        cell.metadata["slideshow"] = {"slide_type": kind}
+
+
 def refresh(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     client = NotebookClient(
@@ -52,6 +61,7 @@ def refresh(path: Path) -> None:
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+    mark_slides(notebook)
     nbformat.write(notebook, path)
     print(f"{path.stem}: {seconds:.0f} s, {max(memory) / 1e9:.2f} GB")
 

@@ -23,6 +23,8 @@ _BEYOND_LOADING = ("topologically sorted", "single static assignment", "ir_versi
 
 def _invalid(patient: Patient, error: str, severity: Severity) -> Finding:
     fix = "Export again. After an edit, keep the nodes sorted, and update the recorded shapes."
+    if "single static assignment" in error:
+        fix = "Two tensors have one name. If you chose it in output_names, choose another."
     if "ir_version" in error:
         fix = "Set model.ir_version to a lower IR version, such as 10, or upgrade the libraries."
     message = f"It is not valid ONNX: {error}" + " Both runtimes load it all the same." * (

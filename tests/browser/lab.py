@@ -64,6 +64,10 @@ class Lab:
     def cell(self, text):
         return self.notebook.locator(".jp-CodeCell", has_text=text).first
 
+    def open(self, chapter):
+        self.page.locator(".jp-DirListing-item", has_text=chapter).dblclick()
+        expect(self.notebook.locator("h1")).to_contain_text(chapter[:2])
+
     def run_all(self):
         self.wait_for_kernel()
         self.menu("Run", "Run All Cells")

@@ -31,3 +31,18 @@ cu.netron(onnx.parser.parse_model('<ir_version: 10> g (float x) => (float y) { y
     netron = output.frame_locator("iframe")
     netron.get_by_role("button", name="Accept").click()
     expect(netron.locator(".graph-node").get_by_text("Selu")).to_be_visible()
+
+
+def test_a_slider_changes_what_nms_keeps(lab):
+    lab.wait_for_kernel()
+    lab.open("06_nms")
+    lab.wait_for_kernel()
+    cell = lab.cell("def before_and_after")
+    cell.locator(".cm-content").click()
+    lab.menu("Run", "Run All Above Selected Cell")
+    lab.menu("Run", "Run Selected Cell and Do not Advance")
+
+    before = cell.locator("img").get_attribute("src")
+    cell.locator(".widget-slider", has_text="max_iou").locator(".noUi-handle").press("End")
+    expect(cell.locator(".widget-readout").last).to_have_text("1.00")
+    expect(cell.locator("img")).not_to_have_attribute("src", before)
