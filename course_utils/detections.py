@@ -60,7 +60,7 @@ def draw_boxes(image: np.ndarray, panels: Mapping[str, Any]) -> Picture:
             if len(rows) <= 8:  # more labels would hide the boxes
                 label = f"{round(digit)}" + "".join(f": {value:.2f}" for value in score)
                 style = {"fc": colour, "lw": 0, "pad": 1}
-                axis.text(max(x1, 0), max(y1, 0), label, c="white", size=9, va="top", bbox=style)
+                axis.text(max(x1, 0), max(y1, 4), label, c="white", size=9, va="bottom", bbox=style)
         axis.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
         axis.set_title(f"{title} ({len(rows)})", fontsize=10, parse_math=False)
     return picture(figure, "A scene of digits with boxes: " + "; ".join(panels))

@@ -194,6 +194,7 @@ def draw(
     window = f"{len(shown)} of {total} nodes" if len(shown) < total else ""
     dot = f"""digraph ONNX {{
         graph [rankdir={"LR" if horizontal else "TB"} bgcolor=white pad=0.15 ranksep=0.22
+               size="9,1000"
                nodesep=0.25 fontname=Helvetica fontsize=10 label="{window}" labelloc=b]
         node [fontname=Helvetica fontsize=12 height=0.3 margin="0.16,0.05"]
         edge [fontname=Helvetica fontsize=10 color="#555555" arrowsize=0.7]

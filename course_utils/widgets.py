@@ -20,7 +20,7 @@ def _as_html(part: Part) -> str:
     if isinstance(part, Picture):
         source = f"data:{part.kind};base64,{part.data}"
         return f'<img src="{source}" alt="{html.escape(part.alt)}" style="max-width: 100%">'
-    return f'<pre style="line-height: 1.3; white-space: pre-wrap">{html.escape(part)}</pre>'
+    return f'<pre style="font: 13px/1.3 monospace; white-space: pre-wrap">{html.escape(part)}</pre>'
 
 
 def explore(view: Callable[..., Part | tuple[Part, ...]], **controls: Any) -> None:
