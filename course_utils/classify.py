@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-import openvino as ov  # noqa: E402
+import openvino as ov
 
 SETTINGS = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": "f32"}
 AHEAD = 256  # photos decoded ahead at most, which bounds the memory

@@ -9,7 +9,7 @@ from course_utils.digits import WEIGHTS
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch.nn import functional as F
 from torchvision import ops
 
@@ -70,7 +70,7 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(1)  # so that the result does not depend on the number of cores
     detector = train(options.steps)
-    save_file(detector.state_dict(), options.output)
+    options.output.write_bytes(save(detector.state_dict()))  # save_file would make it private
     print(f"AP50 on held-out digits: {evaluate(detector):.3f}")
 
 

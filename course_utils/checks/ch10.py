@@ -40,7 +40,7 @@ def risky_concats(answer: Answer) -> None:
     )
     graph = f"g (float[1] a, float[1] b, float[1] c) => (float[3] y) {{ {steps.replace(';', '')} }}"
     cases = [
-        ((5, 9, 2), [], "Compare the ratio with 20."),
+        ((5, 20, 1), [], "The ratio must be more than 20."),
         ((1, 640, 5), ["two", "three"], "Return the names of the nodes."),
         ((9, 8, 0.1), ["three"], "Look at all the inputs, and at Concat nodes only."),
     ]

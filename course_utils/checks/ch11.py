@@ -38,7 +38,7 @@ class _SimulatedQueue:
     """Holds three requests, finishes the newest first, and may reuse the output's memory."""
 
     def __init__(self, reuses_memory: bool) -> None:
-        self.pending: list[tuple[np.ndarray, Any]] = []
+        self.pending: list[tuple[Any, Any]] = []
         self.callback: Callable[[Any, Any], None] = lambda request, userdata: None
         self.reuses_memory, self.output = reuses_memory, np.zeros((1, 2))
 
@@ -54,9 +54,12 @@ class _SimulatedQueue:
         while self.pending:
             inputs, userdata = self.pending.pop()
             self.output = self.output if self.reuses_memory else np.zeros((1, 2))
-            self.output[:] = 10 * inputs
+            inputs = next(iter(inputs.values())) if isinstance(inputs, dict) else inputs
+            self.output[:] = 10 * np.reshape(inputs, (1, 2))
             tensor = SimpleNamespace(data=self.output)
-            self.callback(SimpleNamespace(get_output_tensor=lambda *_, t=tensor: t), userdata)
+            request = SimpleNamespace(output_tensors=[tensor], results={0: self.output.copy()})
+            request.get_output_tensor = lambda *_, tensor=tensor: tensor
+            self.callback(request, userdata)
 
 
 def run_in_order(answer: Answer) -> None:
@@ -67,7 +70,7 @@ def run_in_order(answer: Answer) -> None:
     ]
     for count, reuses_memory, hint in cases:
         frames = [np.full((1, 2), number + 1.0) for number in range(count)]
-        case = f"{count} frames, and a model that multiplies by 10"
+        case = f"a queue of {count}, and a model that multiplies by 10"
         with trying(case):
             results = answer(_SimulatedQueue(reuses_memory), frames)
         with trying(case, {"": hint}):

@@ -25,6 +25,7 @@ def _not_finite(patient: Patient, feed: Feed, index: int, runtime: str, made_up:
     name = patient.outputs[index].name
     where, message = f"output '{name}'", f"In {runtime}, the output '{name}' holds NaN or infinity."
     fix = "Look for an overflow (float16 ends at 65504), a division by zero, or an empty tensor."
+    fix += " If the infinity is meant, as in a mask, give --expected."
     if patient.model is None:
         where = patient.runner.ask("not finite", patient.path, OV, feed).value or where
     elif node := (search := Search(patient, feed, name)).origin_of_not_finite(runtime):
@@ -81,6 +82,8 @@ def _disagreement(
             " Without expected outputs that one of them matches, we cannot tell which is right."
         )
     fix = "Rewrite the step with other operators or attributes, or move it out of the model."
+    if culprit and (switches := [a.name for a in culprit.node.attribute if a.i == 1]):
+        fix += f" Suspect its settings that are 1: {', '.join(switches)}."
     if (
         any(port.dtype.endswith("64") for port in patient.outputs)
         and culprit

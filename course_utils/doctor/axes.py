@@ -56,7 +56,9 @@ def _misdeclared(patient: Patient, feed: Feed, outputs: list[np.ndarray], symbol
     for port, array in zip(patient.outputs, outputs, strict=True):
         pairs = zip(port.shape or [], array.shape, strict=False)
         if any(a == symbol and b != size for a, b in pairs) or not port.fits(array.shape):
-            at = f"With {symbol} = {size}, the" if symbol else "The"
+            at = f"In {patient.runtimes[0]}, " + (
+                f"with {symbol} = {size}, the" if symbol else "the"
+            )
             return f"{at} output '{port.name}' is {list(array.shape)}, declared {port.shape_text}."
     return ""
 
@@ -111,19 +113,33 @@ def check_axes(
             message = f"{max(verdicts)} A size is baked in behind the dynamic {where}."
             findings.append(Finding("fault", suspects or where, message, _FIX, PITFALLS))
         elif any(verdicts):
-            fix = "Correct the output's declared shape; give unequal sizes different names."
+            fix = "Unless another finding explains it, correct the output's declared shape."
             findings.append(Finding("note", where, verdicts[0], fix, FORMAT))
-        elif replies and suspects and own[0][1] == 0 and _merges_samples(outputs, replies[-1]):
-            message = (
-                f"When the {where} changes, an output changes in another axis: are samples merged?"
+        elif (
+            replies
+            and suspects
+            and own[0][1] == 0
+            and _merges_samples(outputs, replies[-1], feed[own[0][0]])
+        ):
+            message = f"When the {where} changes, an output changes in another axis."
+            is_batch = "batch" in symbol.lower() or symbol.lower() in ("b", "n", "bs")
+            is_batch = is_batch and feed[own[0][0]].ndim > 1
+            message += " The samples are merged or split." if is_batch else " Is that meant?"
+            findings.append(
+                Finding("fault" if is_batch else "note", suspects, message, _FIX, PITFALLS)
             )
-            findings.append(Finding("note", suspects, message, _FIX, PITFALLS))
     if not findings and (wrong := _misdeclared(patient, feed, outputs)):
-        fix = "Correct the output's declared shape."
+        fix = "Unless another finding explains it, correct the output's declared shape."
         findings.append(Finding("note", patient.name, wrong, fix, FORMAT))
     return findings, second
 
 
-def _merges_samples(outputs: list[np.ndarray], other: Reply) -> bool:
-    pairs = zip(outputs, other.value or outputs, strict=True)
-    return any(a.shape[:1] == b.shape[:1] and a.shape != b.shape for a, b in pairs)
+def _merges_samples(outputs: list[np.ndarray], other: Reply, batch: np.ndarray) -> bool:
+    """Has an output changed, though none has the batch as an axis?"""
+    pairs = list(zip(outputs, other.value or outputs, strict=True))
+    changed = [(a, b) for a, b in pairs if a.shape != b.shape]
+    # As in [sequence, batch, features], the batch may just have moved to another axis.
+    moved = any(
+        m == len(batch) != n for a, b in changed for m, n in zip(a.shape, b.shape, strict=False)
+    )
+    return bool(changed) and not moved and all(a.shape[:1] == b.shape[:1] for a, b in changed)

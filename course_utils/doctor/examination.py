@@ -2,6 +2,7 @@
 
 import math
 from contextlib import closing
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +15,18 @@ from .agreement import Results, check_outputs
 from .axes import check_axes, dynamic_axes
 from .inputs import Arrays, check_inputs, made_up_inputs, read_arrays
 from .patient import Patient, Port
-from .report import CUSTOM, EXPORT, FORMAT, OPENVINO, Finding, Report, Severity, Stop, WrongCall
+from .report import (
+    CUSTOM,
+    EXPORT,
+    FORMAT,
+    OPENVINO,
+    OWN_MODEL,
+    Finding,
+    Report,
+    Severity,
+    Stop,
+    WrongCall,
+)
 from .runner import ORT, OV, Feed, Runner
 
 _GIVE_INPUTS = "Give real inputs with --inputs."
@@ -22,15 +34,17 @@ _BEYOND_LOADING = ("topologically sorted", "single static assignment", "ir_versi
 
 
 def _invalid(patient: Patient, error: str, severity: Severity) -> Finding:
+    chapter = FORMAT
     fix = "Export again. After an edit, keep the nodes sorted, and update the recorded shapes."
     if "single static assignment" in error:
         fix = "Two tensors have one name. If you chose it in output_names, choose another."
+        chapter = OWN_MODEL
     if "ir_version" in error:
         fix = "Set model.ir_version to a lower IR version, such as 10, or upgrade the libraries."
     message = f"It is not valid ONNX: {error}" + " Both runtimes load it all the same." * (
         severity == "note"
     )
-    return Finding(severity, patient.where(error), message, fix, FORMAT)
+    return Finding(severity, patient.where(error), message, fix, chapter)
 
 
 def _admit_onnx(path: Path, runner: Runner, report: Report) -> Patient:
@@ -165,7 +179,10 @@ def _run(patient: Patient, given: Feed | None, expected: Feed | None, report: Re
     report.add(findings, verdict)
     if not findings and axes_hold and second and len(results) > 1:
         results = _run_all(patient, second, report, " at a second size")
-        report.add(check_outputs(patient, second, results, None, made_up=True) if results else [])
+        findings = check_outputs(patient, second, results, None, made_up=True) if results else []
+        for one in findings:
+            if one.severity == "fault":
+                report.add([replace(one, message=f"At a second size: {one.message}")])
 
 
 def examine(

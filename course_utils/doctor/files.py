@@ -80,7 +80,7 @@ def _weights_file(model: Path, name: str, needed: int, fix: str) -> Path:
     """A side file that is in the model's folder and long enough."""
 
     def refuse(problem: str) -> Stop:
-        return Stop(Finding("fault", name, f"The weights file {name} {problem}.", fix, PITFALLS))
+        return Stop(Finding("fault", name, f"The weights file {name} {problem}.", fix, EXPORT))
 
     if not name or "\0" in name:
         raise refuse("has no usable name")

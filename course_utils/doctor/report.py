@@ -15,6 +15,7 @@ CUSTOM = "05_control_flow_and_custom_ops"
 OPENVINO = "07_openvino_conversion"
 WRONG_NODE = "09_finding_the_wrong_node"
 INT8 = "10_int8_quantization"
+OWN_MODEL = "12_your_own_model"
 
 Severity = Literal["fault", "note"]
 

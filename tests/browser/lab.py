@@ -66,7 +66,7 @@ class Lab:
 
     def open(self, chapter):
         self.page.locator(".jp-DirListing-item", has_text=chapter).dblclick()
-        expect(self.notebook.locator("h1")).to_contain_text(chapter[:2])
+        expect(self.notebook.locator("h1").first).to_contain_text(chapter[:2])
 
     def run_all(self):
         self.wait_for_kernel()

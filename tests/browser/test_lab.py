@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 
 def test_start_opens_the_welcome_chapter_and_it_runs(lab):
-    expect(lab.notebook.locator("h1")).to_contain_text("Welcome")
+    expect(lab.notebook.locator("h1").first).to_contain_text("Welcome")
     picture = lab.notebook.locator(".jp-MarkdownCell img").first
     expect(picture).not_to_have_js_property("naturalWidth", 0)
 

@@ -21,6 +21,8 @@ SICK = {
         { [flat] y = Reshape(x, s) }""",
     "'glue' (Reshape) with the fixed target": """(float[N,2,2] x) => (float[N,M] y)
         <int64[2] s = {2,-1}> { [glue] y = Reshape(x, s) }""",
+    "samples are merged": """(float[batch,3,4] x) => (float[2,M] y)
+        <int64[2] s = {2,-1}> { y = Reshape(x, s) }""",
     "weights hold NaN": "(float[1] x) => (float[1] y) <float[1] w = {nan}> { y = Mul(x, w) }",
 }
 HEALTHY = {
@@ -32,6 +34,8 @@ HEALTHY = {
     "axes that move together": "(float[A] x, float[B] z) => (float y) { y = MatMul(x, z) }",
     "only even sizes": """(float[N,L] x) => (float[N,H,2] y) <int64[3] s = {0,-1,2}>
         { y = Reshape(x, s) }""",
+    "a batch that moves": """(float[batch,4] x) => (float[2,batch,2] y) <int64[3] s = {2,-1,2}>
+        { t = Transpose(x)  y = Reshape(t, s) }""",
     "random numbers": "(float[9] x) => (float[9] y) { y = RandomNormalLike(x) }",
     "an unused input": "(float[2] z, float[3] x) => (float[3] y) { y = Neg(x) }",
     "an output without a shape": "(float[2] x) => (float[] y) { y = Neg(x) }",
@@ -94,8 +98,8 @@ def test_follows_nan_to_its_origin_and_not_to_a_mask(tmp_path):
 
 
 def test_an_infinity_that_is_expected_is_no_fault(tmp_path):
-    path = save(tmp_path, "(float[2] x) => (float[2] y) { y = Log(x) }")
-    assert cu.examine(path, {"x": np.float32([0, 1])}, [[-np.inf, 0]])
+    path = save(tmp_path, "(float[N] x) => (float[N] y) { y = Log(x) }")
+    assert cu.examine(path, {"x": np.float32([0, 1])}, [[-np.inf, 0]]).findings == []
 
 
 def test_quantization_is_a_fault_only_when_it_wipes_values_out(tmp_path):
