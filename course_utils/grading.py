@@ -25,7 +25,7 @@ course_utils.benchmark = functools.partial(course_utils.benchmark, rounds=6, blo
 
 
 def as_text(cell: str) -> str:
-    """A spreadsheet takes `=1+1` for a formula and `007` for a number, unless an apostrophe leads."""
+    """A spreadsheet takes `=1+1` for a formula and `007` for a number. An apostrophe stops it."""
     is_plain = not cell or (cell[0].isalpha() and cell.lower() not in ("true", "false"))
     return cell if is_plain else f"'{cell}"
 

@@ -22,7 +22,7 @@ class HexView:
             for (depth, parts, _), text in zip(self.lines, repr(self).split("\n"), strict=True)
         ]
         body = "\n".join([paint(_COLOURS), "", *lines])
-        style = "background: white; color: black; padding: 8px; line-height: 1.45; font-family: monospace"
+        style = "background: white; color: black; padding: 8px; font: 13px/1.45 monospace"
         return f'<pre style="{style}">{body}</pre>'
 
     def __repr__(self) -> str:

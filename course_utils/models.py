@@ -53,7 +53,7 @@ def _fetch_file(wanted: Download, file: str) -> Path:
         if not path.is_file():
             raise SetupError(
                 f"The course was pointed at the models in {folder}, but {path} is missing. Copy "
-                f"the whole folder that `onnx-course prepare --to` made, or unset {FOLDER_VARIABLE}."
+                f"all that `onnx-course prepare --to` made, or unset {FOLDER_VARIABLE}."
             )
         return path
 

@@ -14,14 +14,14 @@ from .paths import ASSETS
 
 if TYPE_CHECKING:
     import torch
-    from PIL.Image import Image
+    from PIL import Image
 
 PHOTOS = ("cat", "coffee", "camera", "astronaut", "rocket")
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
 
 
-def load_photo(photo: str | Path) -> Image:
+def load_photo(photo: str | Path) -> Image.Image:
     """One of PHOTOS, or the path of your own, upright and in RGB."""
     from PIL import Image, ImageOps
 
@@ -32,7 +32,7 @@ def load_photo(photo: str | Path) -> Image:
         )
     with Image.open(path) as image:
         ImageOps.exif_transpose(image, in_place=True)  # this also decodes it
-    upright: Image = image
+    upright: Image.Image = image
     if upright.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to white
         upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
     if upright.mode == "P":  # Pillow warns if a palette with transparency goes straight to RGB
@@ -40,7 +40,7 @@ def load_photo(photo: str | Path) -> Image:
     return upright if upright.mode == "RGB" else upright.convert("RGB")
 
 
-def usual_transforms() -> Callable[[Image], torch.Tensor]:
+def usual_transforms() -> Callable[[Image.Image], torch.Tensor]:
     """torchvision's steps from a photo to what ResNet-18 was trained to see: [3, 224, 224]."""
     from torchvision import transforms
 
@@ -54,14 +54,14 @@ def usual_transforms() -> Callable[[Image], torch.Tensor]:
     )
 
 
-def photo_batch(*photos: str | Path | Image) -> np.ndarray:
+def photo_batch(*photos: str | Path | Image.Image) -> np.ndarray:
     """Photos (by default all of PHOTOS) as ResNet-18 was trained to see them: [N, 3, 224, 224]."""
     preprocess = usual_transforms()
     images = (load_photo(p) if isinstance(p, str | Path) else p for p in photos or PHOTOS)
     return np.stack([preprocess(image).numpy() for image in images])
 
 
-def photo_crops(photos: Sequence[str | Path], count: int) -> list[Image]:
+def photo_crops(photos: Sequence[str | Path], count: int) -> list[Image.Image]:
     """`count` random parts of the photos, taken in turn; the same ones on every call."""
     images, random, crops = [*map(load_photo, photos)], np.random.default_rng(0), []
     for image in islice(cycle(images), count):

@@ -117,7 +117,7 @@ def _wait_until_idle() -> None:
 
 
 def _others_cpu_seconds() -> tuple[float, int]:
-    """The processor time that other programs have had so far on our cores, and how many those are."""
+    """The processor time that other programs have had on our cores, and the number of cores."""
     import psutil
 
     process, times = psutil.Process(), psutil.cpu_times(percpu=True)

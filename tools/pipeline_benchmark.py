@@ -125,15 +125,12 @@ def main() -> None:
     if options.json:
         print(json.dumps(result, indent=2))
         return
-    for name in ("baseline", "tuned"):
-        print(
-            f"{name:<9}{result[name]['images_per_s']:7.1f} images/s, top-1 {result[name]['top1']:.1%}"
-        )
-    tuned, limit = result["tuned"]["images_per_s"], result["ceiling_images_per_s"]
+    rates = {name: result[name]["images_per_s"] for name in ("baseline", "tuned")}
+    for name, rate in rates.items():
+        print(f"{name:<9}{rate:7.1f} images/s, top-1 {result[name]['top1']:.1%}")
+    gain, limit = rates["tuned"] / rates["baseline"], result["ceiling_images_per_s"]
     print(f"{'ceiling':<9}{limit:7.1f} images/s")
-    print(
-        f"{tuned / result['baseline']['images_per_s']:.2f} times the baseline, {tuned / limit:.0%} of the ceiling"
-    )
+    print(f"{gain:.2f} times the baseline, {rates['tuned'] / limit:.0%} of the ceiling")
 
 
 if __name__ == "__main__":

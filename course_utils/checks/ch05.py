@@ -15,7 +15,7 @@ _SNAKE_HINT = "Square the sine of `alpha * x`, divide by `alpha`, add `x`. Use t
 
 _CAPTURE = {
     "aliasing": "Return `x.clone()` from a branch, and not `x` itself.",
-    "UncapturedHigherOrderOp": "A condition is one value with no axes. Join two with `&`, not `and`.",
+    "UncapturedHigherOrderOp": "A condition is one value, no axes. Join two with `&`, not `and`.",
 }
 
 

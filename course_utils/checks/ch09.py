@@ -34,7 +34,7 @@ def first_wrong_node(answer: Answer) -> None:
         steps = ["Conv({}, w)", "Sin({})", "Neg({})", "Conv({}, w)", "Tanh({})", "Conv({}, w)"]
         steps = [step if i == place else usual for i, usual in enumerate([*steps, "Sinh({})"])]
         body = " ".join(f"[n{i}] t{i + 1} = {s.format(f't{i}')}" for i, s in enumerate(steps))
-        model = parse(f"g (float[1, 2, 9, 9] t0) => (float[] t7) {{ {body} }}", **weights)
+        model = parse(f"g (float[1, 2, 9, 9] t0) => (float[] t7) {{ {body} }}", opset=20, **weights)
         case = f"mystery model {number}"
         with trying(case, {"broadcast": "A difference in shape counts too."}):
             found = answer(model, noise(1, 2, 9, 9))

@@ -56,10 +56,9 @@ def _misdeclared(patient: Patient, feed: Feed, outputs: list[np.ndarray], symbol
     for port, array in zip(patient.outputs, outputs, strict=True):
         pairs = zip(port.shape or [], array.shape, strict=False)
         if any(a == symbol and b != size for a, b in pairs) or not port.fits(array.shape):
-            at = f"In {patient.runtimes[0]}, " + (
-                f"with {symbol} = {size}, the" if symbol else "the"
-            )
-            return f"{at} output '{port.name}' is {list(array.shape)}, declared {port.shape_text}."
+            at = patient.runtimes[0] + (f" with {symbol} = {size}" if symbol else "")
+            shapes = f"{list(array.shape)}, declared {port.shape_text}"
+            return f"In {at}, the output '{port.name}' is {shapes}."
     return ""
 
 
@@ -106,7 +105,8 @@ def check_axes(
                 verdicts.append(_misdeclared(patient, other, reply.value, symbol))
             if reply.died or (reply and not all(verdicts)):
                 break
-        suspects = _baked_reshapes(patient, own[0][1])
+        given, axis = feed[own[0][0]], own[0][1]
+        suspects = _baked_reshapes(patient, axis)
         if replies and not any(replies):
             findings.append(_refusal(patient, where, own, replies[0]))
         elif any(verdicts) and not all(verdicts):
@@ -115,15 +115,10 @@ def check_axes(
         elif any(verdicts):
             fix = "Unless another finding explains it, correct the output's declared shape."
             findings.append(Finding("note", where, verdicts[0], fix, FORMAT))
-        elif (
-            replies
-            and suspects
-            and own[0][1] == 0
-            and _merges_samples(outputs, replies[-1], feed[own[0][0]])
-        ):
+        elif replies and suspects and _merges_samples(outputs, replies[-1], given, axis):
             message = f"When the {where} changes, an output changes in another axis."
             is_batch = "batch" in symbol.lower() or symbol.lower() in ("b", "n", "bs")
-            is_batch = is_batch and feed[own[0][0]].ndim > 1
+            is_batch = is_batch and given.ndim > 1
             message += " The samples are merged or split." if is_batch else " Is that meant?"
             findings.append(
                 Finding("fault" if is_batch else "note", suspects, message, _FIX, PITFALLS)
@@ -134,7 +129,7 @@ def check_axes(
     return findings, second
 
 
-def _merges_samples(outputs: list[np.ndarray], other: Reply, batch: np.ndarray) -> bool:
+def _merges_samples(outputs: list[np.ndarray], other: Reply, batch: np.ndarray, axis: int) -> bool:
     """Has an output changed, though none has the batch as an axis?"""
     pairs = list(zip(outputs, other.value or outputs, strict=True))
     changed = [(a, b) for a, b in pairs if a.shape != b.shape]
@@ -142,4 +137,5 @@ def _merges_samples(outputs: list[np.ndarray], other: Reply, batch: np.ndarray) 
     moved = any(
         m == len(batch) != n for a, b in changed for m, n in zip(a.shape, b.shape, strict=False)
     )
-    return bool(changed) and not moved and all(a.shape[:1] == b.shape[:1] for a, b in changed)
+    first_size_kept = all(a.shape[:1] == b.shape[:1] for a, b in changed)
+    return axis == 0 and bool(changed) and first_size_kept and not moved

@@ -51,7 +51,7 @@ def serving(command, port, folder, **variables):
 class Lab:
     def __init__(self, page, workspace):
         self.page, self.workspace = page, workspace
-        self.notebook = page.locator(".jp-NotebookPanel:visible")
+        self.notebook = page.locator(".jp-NotebookPanel").last  # the one opened last
 
     def wait_for_kernel(self):
         expect(self.page.locator(".jp-StatusBar-Widget")).to_contain_text("(ipykernel) | Idle")
