@@ -2,6 +2,7 @@
 
 import csv
 import io
+from contextlib import suppress
 from pathlib import Path
 
 from .photos import load_photo
@@ -9,16 +10,21 @@ from .photos import load_photo
 CLASSES = 1000
 
 
-def _problem(path: Path, label: str) -> str:
-    if not (label.isdecimal() and int(label) < CLASSES):
-        return f"the label {label!r} is not a class number from 0 to {CLASSES - 1}"
+def _class_number(label: str) -> int:
+    with suppress(ValueError):
+        if float(label) in range(CLASSES):  # pandas and spreadsheets may write 285 as 285.0
+            return int(float(label))
+    raise ValueError(f"the label {label!r} is not a class number from 0 to {CLASSES - 1}")
+
+
+def _readable(path: Path) -> Path:
     if not path.is_file():
-        return f"there is no file {path}"
+        raise ValueError(f"there is no file {path}")
     try:
         load_photo(path)
     except Exception as error:  # Pillow's decoders fail with many types
-        return f"{path} cannot be read as an image ({error})"
-    return ""
+        raise ValueError(f"{path} cannot be read as an image ({error})") from error
+    return path
 
 
 def labelled_photos(folder: str | Path) -> tuple[list[Path], list[int]]:
@@ -41,12 +47,11 @@ def labelled_photos(folder: str | Path) -> tuple[list[Path], list[int]]:
             cells = dict(zip(header, map(str.strip, row), strict=False))
             if not any(cells.values()):
                 continue
-            path, label = table.parent / cells.get("file", ""), cells.get("label", "")
-            if problem := _problem(path, label):
-                problems.append(f"{table}, line {rows.line_num}: {problem}")
-            else:
-                files.append(path)
-                labels.append(int(label))
+            try:
+                labels.append(_class_number(cells.get("label", "")))
+                files.append(_readable(table.parent / cells.get("file", "")))
+            except (ValueError, OSError) as error:
+                problems.append(f"{table}, line {rows.line_num}: {error}")
     except csv.Error as error:
         problems.append(f"{table}, line {rows.line_num}: {error}")
     if problems or not files:

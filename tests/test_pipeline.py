@@ -44,11 +44,20 @@ def test_the_script_sees_what_torchvision_sees(folder):
         b"Label;File;Note\r\n967;coffee.png;caf\xe9\r\n;;\r\n",
         b'\n file , label\n\n"coffee.png", 967 \n',
         b"file\tlabel\rcoffee.png\t967\r",
+        b",file,label\n0,coffee.png,967.0\n",
+        b"file,label\ncoffee.png,9.67E+02\n",
     ],
 )
 def test_labels_as_spreadsheets_save_them(folder, content):
     (folder / "labels.csv").write_bytes(content)
     assert cu.labelled_photos(folder) == ([folder / "coffee.png"], [967])
+
+
+@pytest.mark.parametrize("label", ["-1", "1000", "2.5", "nan", "inf", ""])
+def test_a_label_that_is_no_class_is_refused(folder, label):
+    (folder / "labels.csv").write_text(f"file,label\ncoffee.png,{label}")
+    with pytest.raises(ValueError, match=f"line 2: the label '{label}' is not a class number"):
+        cu.labelled_photos(folder)
 
 
 def test_every_bad_row_is_named(folder):
