@@ -34,20 +34,20 @@ def decode(file: str | Path, side: int = 224) -> np.ndarray:
         image = image.point(lambda value: value / 256)
     if image.mode != "RGB":
         image = image.convert("RGBA").convert("RGB")
-    scale = min(image.size) / short
-    left, top = (scale * round((length / scale - side) / 2) for length in image.size)
-    box = (left, top, left + scale * side, top + scale * side)
-    if scale == 1:
-        return np.asarray(image.crop(box))[None]
+    # Find the crop in the resized photo, and resize only that part of the original.
+    width, height = (short * length // min(image.size) for length in image.size)
+    left, top = round((width - side) / 2), round((height - side) / 2)
+    if (width, height) == image.size:
+        return np.asarray(image.crop((left, top, left + side, top + side)))[None]
+    x, y = image.width / width, image.height / height
+    box = (left * x, top * y, (left + side) * x, (top + side) * y)
     return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, box))[None]
 
 
 def classify(compiled: ov.CompiledModel, files: Sequence[str | Path]) -> np.ndarray:
     """The logits of each file, in the order of `files`."""
-    side, logits = (
-        compiled.input().shape[1],
-        np.empty((len(files), compiled.output().shape[1]), "f"),
-    )
+    side = compiled.input().shape[1]
+    logits = np.empty((len(files), compiled.output().shape[1]), np.float32)
 
     def store(request: ov.InferRequest, index: int) -> None:
         logits[index] = request.get_output_tensor().data[0]

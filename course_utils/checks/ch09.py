@@ -11,9 +11,9 @@ def suspect(answer: Answer) -> None:
     cases = [
         (1e-5, -1e-5, "nobody", "Allow differences up to `atol`."),
         (0, -0.5, "OpenVINO", "Name the runtime that differs from PyTorch, in either direction."),
+        (0.5, 0.5, "export", "Compare each runtime with PyTorch, not with the other."),
         (0.5, 0, "ONNX Runtime", "ONNX Runtime can be the one that is wrong."),
         (0, np.nan, "OpenVINO", "NaN matches nothing, but `nan > atol` is False."),
-        (0.5, 0.5, "export", "Compare each runtime with PyTorch, not with the other."),
     ]
     for in_ort, in_openvino, target, hint in cases:
         case, x = f"ONNX Runtime off by {in_ort}, OpenVINO by {in_openvino}, atol=0.001", noise(5)

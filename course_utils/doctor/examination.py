@@ -173,7 +173,9 @@ def _run(patient: Patient, given: Feed | None, expected: Feed | None, report: Re
         names = [port.name for port in patient.outputs]
         targets = [expected[name] for name in (names if {*names} == {*expected} else expected)]
     agreeing = [*results, *["the expected outputs"] * bool(targets)]
-    verdict = f"{' and '.join(agreeing)} agree" if len(agreeing) > 1 else "the outputs are finite"
+    verdict = "the outputs are finite"
+    if len(agreeing) > 1:
+        verdict = f"{', '.join(agreeing[:-1])} and {agreeing[-1]} agree"
     verdict += ", on made-up inputs" * (given is None)
     findings = check_outputs(patient, feed, results, targets, made_up=given is None)
     report.add(findings, verdict)
