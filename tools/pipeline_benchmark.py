@@ -25,6 +25,7 @@ import openvino as ov
 import torch
 
 Pipeline = Callable[[Sequence[Path]], np.ndarray]
+SECONDS = 3  # the shortest turn, for all three: in less, one stall of the machine decides the rate
 
 
 def usual_loop(model: torch.nn.Module) -> Pipeline:
@@ -50,9 +51,8 @@ def with_preprocessing(model: ov.Model) -> ov.Model:
     steps = ov.preprocess.PrePostProcessor(model.clone())
     steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
     steps.input().model().set_layout(ov.Layout("NCHW"))
-    steps.input().preprocess().convert_element_type(ov.Type.f32).scale(255).mean(cu.MEAN).scale(
-        cu.STD
-    )
+    steps.input().preprocess().convert_element_type(ov.Type.f32).scale(255)
+    steps.input().preprocess().mean(cu.MEAN).scale(cu.STD)
     return steps.build()
 
 
@@ -84,10 +84,12 @@ def race(
         for name in sorted(pipelines, reverse=bool(number % 2)):
             time.sleep(0.3)  # the other side's threads may still spin
             pipelines[name](files[:4])
-            start = time.perf_counter()
-            answers[name][share] = pipelines[name](files[share]).argmax(axis=1)
-            rates[name].append(len(files[share]) / (time.perf_counter() - start))
-        rates["ceiling"].append(ceiling(folder / "bare.xml", 2))
+            start, done = time.perf_counter(), 0
+            while time.perf_counter() - start < SECONDS:
+                answers[name][share] = pipelines[name](files[share]).argmax(axis=1)
+                done += len(files[share])
+            rates[name].append(done / (time.perf_counter() - start))
+        rates["ceiling"].append(ceiling(folder / "bare.xml", SECONDS))
         print(f"round {number + 1}:", ", ".join(f"{k} {v[-1]:.1f}/s" for k, v in rates.items()))
 
     result: dict[str, Any] = {
