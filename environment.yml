@@ -8,6 +8,9 @@ dependencies:
   - pip
   - pytorch-cpu>=2.13,<2.15
   - torchvision>=0.28,<0.30
+  # NNCF's limits. Without them pip replaces conda's copies, and conda-pack mixes the two versions.
+  - numpy>=2.0,<2.5
+  - networkx>=3.0,<3.7
   - pip:
       - onnx>=1.24,<1.25
       - onnxscript>=0.7,<0.8
@@ -25,7 +28,6 @@ dependencies:
       - nbval>=0.11,<0.12
       - matplotlib>=3.10,<4
       - pygraphviz>=2.0,<3
-      - numpy>=2.0,<3
       - pillow>=11
       - huggingface-hub>=1.0,<3
       - safetensors>=0.5
