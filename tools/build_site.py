@@ -20,8 +20,22 @@ extensions = ["myst_nb"]
 nb_execution_mode = "off"
 myst_heading_anchors = 3
 html_theme = "sphinx_book_theme"
-html_theme_options = {"use_download_button": False, "footer_content_items": []}
+html_theme_options = {
+    "use_download_button": False,
+    "footer_content_items": [],
+    "navbar_persistent": [],  # the sidebar has a search box already
+}
 html_copy_source = False
+html_static_path = ["course.css"]
+html_css_files = ["course.css"]
+"""
+
+# The theme's column is narrower than a line of our code, and it leaves output tables unstyled.
+STYLE = """
+.cell pre, .cell_output table { font-size: 0.75rem; }
+.cell_input pre { white-space: pre-wrap; overflow-wrap: anywhere; }
+.cell_output th, .cell_output td { padding-right: 1em; }
+.cell_output tbody tr { vertical-align: top; }
 """
 
 
@@ -56,6 +70,7 @@ def main() -> int:
         front += contents("Chapters", "notebooks/*") + contents("Look up", "docs/*")
         (source / "index.md").write_text(front, encoding="utf-8")
         (source / "conf.py").write_text(CONFIGURATION)
+        (source / "course.css").write_text(STYLE)
         built = Path(folder, "html")  # myst-nb litters the folder above its output
         options = ["--quiet", "--fail-on-warning", "--doctree-dir", str(Path(folder, "trees"))]
         if status := build_main([*options, str(source), str(built)]):
