@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..exercises import Answer, require_close, require_equal, trying
+from ..exercises import Answer, Mistake, require_close, require_equal, trying
 from ._models import noise, require_valid, run_openvino, run_ort
 
 if TYPE_CHECKING:
@@ -69,6 +69,9 @@ def flatten_any(answer: Answer) -> None:
         with trying(case, {"": hint}):
             flat = run_ort(model, x)[0]
         require_close(case, flat, x.reshape(len(x), -1), hint, atol=0)
+    operators = [node.op_type for node in model.graph.node]
+    if "Reshape" not in operators:
+        raise Mistake("the operators", operators, "a Reshape", "That works. Now use Reshape.")
 
 
 def gelu_at_17(answer: Answer) -> None:
