@@ -23,6 +23,7 @@ html_theme = "sphinx_book_theme"
 html_theme_options = {
     "use_download_button": False,
     "footer_content_items": [],
+    "show_prev_next": False,  # each chapter ends with its own links
     "navbar_persistent": [],  # the sidebar has a search box already
 }
 html_copy_source = False
