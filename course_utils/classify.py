@@ -37,8 +37,6 @@ def decode(file: str | Path, side: int = 224) -> np.ndarray:
     # Find the crop in the resized photo, and resize only that part of the original.
     width, height = (short * length // min(image.size) for length in image.size)
     left, top = round((width - side) / 2), round((height - side) / 2)
-    if (width, height) == image.size:
-        return np.asarray(image.crop((left, top, left + side, top + side)))[None]
     x, y = image.width / width, image.height / height
     box = (left * x, top * y, (left + side) * x, (top + side) * y)
     return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, box))[None]
