@@ -33,8 +33,9 @@ html_css_files = ["course.css"]
 
 # The theme's column is narrower than a line of our code, and it leaves output tables unstyled.
 STYLE = """
+.bd-main .bd-content .bd-article-container .bd-article { padding-inline: 0.25rem; }
 .cell pre, .cell_output table { font-size: 0.75rem; }
-.cell_input pre { white-space: pre-wrap; overflow-wrap: anywhere; }
+.cell pre { white-space: pre-wrap; overflow-wrap: anywhere; }
 .cell_output th, .cell_output td { padding-right: 1em; }
 .cell_output tbody tr { vertical-align: top; }
 """

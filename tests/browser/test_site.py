@@ -22,7 +22,7 @@ def test_the_site_builds_and_works_without_a_network(new_page, tmp_path):
         expect(page.locator("img[alt*='Gemm']")).to_be_visible()
         page.goto(f"http://127.0.0.1:{port}/notebooks/04_export_pitfalls.html")
         cut_off = "all => all.filter(e => e.scrollWidth > e.clientWidth).length"
-        assert page.locator(".cell_input pre").evaluate_all(cut_off) == 0
+        assert page.locator(".cell pre").evaluate_all(cut_off) == 0
         expect(page.locator(".cell_output td").first).not_to_have_css("padding-right", "0px")
         expect(page.locator(".search-button-field:visible")).to_have_count(1)
     assert [url for url in requests if not url.startswith(("http://127.0.0.1", "data:"))] == []
