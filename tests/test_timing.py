@@ -1,36 +1,54 @@
 """The benchmark's arithmetic and order of calls, on a simulated clock."""
 
 import itertools
+from types import SimpleNamespace
 
 import course_utils as cu
 from course_utils import timing
 
 import numpy as np
+import psutil
 import pytest
 
 
 class Machine:
+    """Two cores. A job keeps both busy, and may leave its threads spinning for a while."""
+
     def __init__(self):
-        self.now, self.calls, self.others = 0.0, [], 0.1  # others: cores that other programs use
+        self.now, self.calls = 0.0, []
+        self.others = 0.1  # how many cores other programs use
+        self.ours = 0.0  # the processor time that this process has used
+        self.spinner, self.spins_until = None, 0.0
 
     def sleep(self, seconds):
+        self.ours += np.clip(self.spins_until - self.now, 0, seconds)
         self.now += seconds
 
-    def job(self, name, milliseconds):
+    def job(self, name, milliseconds, spins=0.0):
         def run():
+            disturbed = self.now < self.spins_until and self.spinner != name
+            seconds = next(milliseconds) / 1000 * (3 if disturbed else 1)
             self.calls.append(name)
-            self.now += next(milliseconds) / 1000
+            self.now += seconds
+            self.ours += 2 * seconds
+            if spins:
+                self.spinner, self.spins_until = name, self.now + spins
 
         return run
+
+    def cpu_times(self, percpu):
+        return [SimpleNamespace(user=(self.ours + self.others * self.now) / 2)] * 2
 
 
 @pytest.fixture
 def machine(monkeypatch):
     machine = Machine()
+    process = SimpleNamespace(cpu_times=lambda: (machine.ours, 0, 0, 0))
     monkeypatch.setattr(timing, "perf_counter", lambda: machine.now)
-    monkeypatch.setattr(timing, "process_time", lambda: 0.0)
-    monkeypatch.setattr(timing, "_others_cpu_seconds", lambda: (machine.others * machine.now, 2))
+    monkeypatch.setattr(timing, "process_time", lambda: machine.ours)
     monkeypatch.setattr(timing, "sleep", machine.sleep)
+    monkeypatch.setattr(psutil, "cpu_times", machine.cpu_times)
+    monkeypatch.setattr(psutil, "Process", lambda: process)
     return machine
 
 
@@ -42,6 +60,30 @@ def test_ignores_cold_calls_and_times_in_blocks(machine):
     assert result["b"].per_second == pytest.approx(50)
     assert "a is 2.00 times as fast as b." in str(result)
     assert min(len(list(block)) for _, block in itertools.groupby(machine.calls)) >= 3
+
+
+def test_p95_is_the_slow_tail():
+    one_in_ten_slow = cu.Timing([[10.0] * 9 + [80.0]] * 10)
+    assert (one_in_ten_slow.median_ms, one_in_ten_slow.p95_ms) == (10, 80)
+    assert cu.Timing([list(range(101))]).p95_ms == 95
+
+
+def test_waits_until_the_last_candidates_threads_have_stopped_spinning(machine):
+    spinner = machine.job("spinner", itertools.repeat(10), spins=0.3)
+    result = cu.benchmark({"spinner": spinner, "next": machine.job("next", itertools.repeat(10))})
+    assert result["next"].samples_ms.max() == pytest.approx(10)
+
+
+def test_every_candidate_goes_first_equally_often(machine):
+    cu.benchmark({name: machine.job(name, itertools.repeat(10)) for name in "abc"}, block_seconds=0)
+    timed = machine.calls[-9 * 3 * 2 :: 2]  # 9 rounds of 3 blocks, each of 2 calls
+    assert sorted(timed[::3]) == sorted("abc" * 3)
+
+
+def test_our_own_work_does_not_count_as_a_busy_machine(machine):
+    machine.others = 0
+    assert cu.benchmark({"a": machine.job("a", itertools.repeat(100))}).warning == ""
+    assert machine.ours > machine.now
 
 
 def test_warns_only_on_a_busy_machine(machine):
