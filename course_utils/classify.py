@@ -1,7 +1,7 @@
 """Print the ImageNet class of each photo: python classify.py MODEL.xml PHOTO...
 
 The finished pipeline of chapter 11. It stands alone, and needs only OpenVINO, NumPy and Pillow.
-MODEL takes uint8 pixels of shape [1, side, side, 3].
+MODEL takes uint8 pixels of shape [batch, side, side, 3], with a fixed batch size of 1 or more.
 """
 
 import os
@@ -17,7 +17,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 import openvino as ov
 
 SETTINGS = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": "f32"}
-AHEAD = 256  # photos decoded ahead at most, which bounds the memory
+AHEAD = 64  # batches decoded ahead at most, which bounds the memory
 
 
 def decode(file: str | Path, side: int = 224) -> np.ndarray:
@@ -44,21 +44,28 @@ def decode(file: str | Path, side: int = 224) -> np.ndarray:
 
 def classify(compiled: ov.CompiledModel, files: Sequence[str | Path]) -> np.ndarray:
     """The logits of each file, in the order of `files`."""
-    side = compiled.input().shape[1]
+    size, side = compiled.input().shape[0], compiled.input().shape[1]
     logits = np.empty((len(files), compiled.output().shape[1]), np.float32)
+    batches = [range(len(files))[first : first + size] for first in range(0, len(files), size)]
 
-    def store(request: ov.InferRequest, index: int) -> None:
-        logits[index] = request.get_output_tensor().data[0]
+    def load(places: range) -> np.ndarray:
+        pixels = np.zeros((size, side, side, 3), np.uint8)  # the last batch may stay partly black
+        for row, place in enumerate(places):
+            pixels[row] = decode(files[place], side)[0]
+        return pixels
+
+    def store(request: ov.InferRequest, places: range) -> None:
+        logits[places] = request.get_output_tensor().data[: len(places)]
 
     streams = compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
     queue = ov.AsyncInferQueue(compiled, 2 * streams)
     queue.set_callback(store)
     try:
         with ThreadPoolExecutor(streams) as pool:
-            for first in range(0, len(files), AHEAD):
-                decoded = pool.map(lambda file: decode(file, side), files[first : first + AHEAD])
-                for index, pixels in enumerate(decoded, first):
-                    queue.start_async(pixels, index)
+            for first in range(0, len(batches), AHEAD):
+                part = batches[first : first + AHEAD]
+                for places, pixels in zip(part, pool.map(load, part), strict=True):
+                    queue.start_async(pixels, places)
     finally:
         queue.wait_all()
     return logits
