@@ -1,9 +1,10 @@
 """Settings for pytest and nbval, which cover both tests/ and notebooks/."""
 
 import os
+import shutil
 from pathlib import Path
 
-from course_utils.models import models_used_by, prepare_models
+from course_utils.models import DOWNLOADS, model_folder, models_used_by, prepare_models
 from course_utils.timing import BUSY
 
 import pytest
@@ -26,3 +27,12 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     needed = models_used_by(chapters)
     if needed and not session.config.option.collectonly:
         prepare_models(needed)
+
+
+@pytest.fixture(scope="session")
+def first_folder_of_models(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A hand-round folder in format 1: these three models, and no manifest."""
+    folder = tmp_path_factory.mktemp("models")
+    for name in ("resnet18", "minilm", "detr"):
+        shutil.copytree(model_folder(name), folder / DOWNLOADS[name].repository)
+    return folder

@@ -16,7 +16,7 @@ from .graphs import describe, operator_counts, shape_text, type_text
 from .hexview import hex_view
 from .installation import check_installation, set_library_defaults
 from .labels import labelled_photos
-from .models import load_resnet18, model_folder
+from .models import has_model, load_classifier, load_resnet18, model_folder
 from .paths import scratch
 from .photos import (
     MEAN,
@@ -64,8 +64,10 @@ __all__ = [
     "expect_failure",
     "expect_warning",
     "explore",
+    "has_model",
     "hex_view",
     "labelled_photos",
+    "load_classifier",
     "load_detector",
     "load_photo",
     "load_resnet18",

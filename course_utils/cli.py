@@ -54,7 +54,7 @@ def prepare(to: Path | None = None) -> None:
     if to:
         copy_models(to)
         print(f"Hand {to} round. Learners then start with: python3 run.py --models THAT_FOLDER")
-    print("Everything is here. The course now runs without a network.")
+    print("The course now runs without a network.")
 
 
 def doctor(options: argparse.Namespace) -> int:

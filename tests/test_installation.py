@@ -1,12 +1,15 @@
 import os
+import shutil
 import subprocess
 import sys
 
-from course_utils import installation
+import course_utils as cu
+from course_utils import cli, installation
 from course_utils.installation import TELEMETRY_OFF, SetupError
-from course_utils.models import FOLDER_VARIABLE, copy_models
+from course_utils.models import DOWNLOADS, FOLDER_VARIABLE, copy_models
 
 import pytest
+import torch
 
 
 def python(code, **variables):
@@ -45,6 +48,36 @@ def test_a_folder_of_models_replaces_the_hub(tmp_path):
     assert python(code, **variables).returncode == 0
     next(folder.rglob("tokenizer.json")).unlink()
     assert "tokenizer.json is missing" in python(code, **variables).stderr
+
+
+def test_a_folder_without_the_optional_models_starts_the_course(
+    first_folder_of_models, monkeypatch, capsys, tmp_path
+):
+    started = []
+    monkeypatch.setattr(cli, "start", started.append)
+    monkeypatch.setenv(FOLDER_VARIABLE, "")  # restores the variable, which the command sets
+    assert cli.main(["start", "--models", str(first_folder_of_models)]) == 0
+    assert started
+    assert "mobilenetv4_conv_small.e2400_r224_in1k is not in the folder" in capsys.readouterr().out
+    assert cu.has_model("resnet18")
+    assert not cu.has_model("mobilenetv4_small")
+    assert cli.main(["prepare", "--to", str(tmp_path / "copy")]) == 0
+
+
+def test_a_damaged_optional_model_is_not_passed_over(first_folder_of_models, monkeypatch, tmp_path):
+    folder = shutil.copytree(first_folder_of_models / "timm", tmp_path / "timm").parent
+    monkeypatch.setenv(FOLDER_VARIABLE, str(folder))
+    (damaged := folder / DOWNLOADS["mobilenetv4_small"].repository).mkdir()
+    (damaged / "model.safetensors").write_bytes(b"<html>")
+    with pytest.raises(SetupError, match="is damaged"):
+        cu.has_model("mobilenetv4_small")
+
+
+@pytest.mark.parametrize("name", [name for name in DOWNLOADS if "net" in name])
+def test_every_classifier_knows_an_espresso(name):
+    with torch.inference_mode():
+        logits = cu.load_classifier(name)(torch.from_numpy(cu.photo_batch("coffee")))
+    assert cu.top_labels(logits) == ["espresso"]
 
 
 def test_damaged_weights_are_named_and_never_used(tmp_path):
