@@ -17,6 +17,7 @@ from .hexview import hex_view
 from .installation import check_installation, set_library_defaults
 from .labels import labelled_photos
 from .models import has_model, load_classifier, load_resnet18, model_folder
+from .overflow import int8_is_exact
 from .paths import scratch
 from .photos import (
     MEAN,
@@ -66,6 +67,7 @@ __all__ = [
     "explore",
     "has_model",
     "hex_view",
+    "int8_is_exact",
     "labelled_photos",
     "load_classifier",
     "load_detector",

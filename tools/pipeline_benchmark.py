@@ -1,5 +1,6 @@
-"""Race the usual PyTorch loop against chapter 11's pipeline, from image file to label.
+"""Race the usual PyTorch loop against chapter 11's pipelines, from image file to label.
 
+`tuned` runs the same model, ResNet-18. `chosen` runs MobileNetV4, which is as accurate.
 FOLDER holds the images and labels.csv, with the columns `file` and `label` (ImageNet class number).
 """
 
@@ -23,9 +24,12 @@ import nncf
 import numpy as np
 import openvino as ov
 import torch
+from pipeline_peers import in_onnxruntime
 
 Pipeline = Callable[[Sequence[Path]], np.ndarray]
-SECONDS = 3  # the shortest turn, for all three: in less, one stall of the machine decides the rate
+SECONDS = 3  # the shortest turn, for every side: in less, one stall of the machine decides the rate
+CHOSEN, BATCH = "mobilenetv4_small", 4
+FRAGILE = (2, 4, 5, 6, 44)  # the places of its convolutions that stay float with the overflow fix
 
 
 def usual_loop(model: torch.nn.Module) -> Pipeline:
@@ -38,13 +42,37 @@ def usual_loop(model: torch.nn.Module) -> Pipeline:
     return run
 
 
-def quantized(model: torch.nn.Module, side: int, folder: Path) -> ov.Model:
-    """Calibrated on crops of the course's own photos, and so never on those being scored."""
+def calibration_samples(side: int) -> list[np.ndarray]:
+    """Crops of the course's own photos, and so never those being scored."""
     photos = torch.from_numpy(cu.photo_batch(*cu.photo_crops(cu.PHOTOS, 60)))
-    samples = torch.nn.functional.interpolate(photos, side, mode="bicubic", antialias=True).split(1)
-    torch.onnx.export(model, (samples[0],), folder / "model.onnx", verbose=False)
-    calibration = nncf.Dataset([sample.numpy() for sample in samples])
+    resized = torch.nn.functional.interpolate(photos, side, mode="bicubic", antialias=True)
+    return list(resized[:, None].numpy())
+
+
+def quantized(model: torch.nn.Module, side: int, folder: Path) -> ov.Model:
+    samples = calibration_samples(side)
+    torch.onnx.export(model, (torch.from_numpy(samples[0]),), folder / "model.onnx", verbose=False)
+    calibration = nncf.Dataset(samples)
     return nncf.quantize(ov.convert_model(folder / "model.onnx"), calibration, subset_size=60)
+
+
+def quantized_for_this_cpu(model: torch.nn.Module, folder: Path) -> ov.Model:
+    """MobileNetV4 for batches, in as much INT8 as keeps its accuracy here."""
+    file, example = folder / "chosen.onnx", torch.zeros(BATCH, 3, 224, 224)
+    torch.onnx.export(model, (example,), file, dynamic_shapes=({0: "batch"},), verbose=False)
+    fp32 = ov.convert_model(file)
+    options = {}
+    if not cu.int8_is_exact():
+        convolutions = [n for n in fp32.get_ordered_ops() if "Convolution" in n.get_type_name()]
+        options = {
+            "advanced_parameters": nncf.AdvancedQuantizationParameters(
+                overflow_fix=nncf.OverflowFix.ENABLE
+            ),
+            "ignored_scope": nncf.IgnoredScope([convolutions[i].friendly_name for i in FRAGILE]),
+        }
+    int8 = nncf.quantize(fp32, nncf.Dataset(calibration_samples(224)), subset_size=60, **options)
+    int8.reshape(list(example.shape))
+    return int8
 
 
 def with_preprocessing(model: ov.Model) -> ov.Model:
@@ -62,34 +90,61 @@ def ceiling(xml: Path, seconds: int) -> float:
     return float(re.findall(r"Throughput:\s+([\d.]+)", report)[0])
 
 
-def race(
-    files: list[Path], labels: list[int], side: int, rounds: int, folder: Path
-) -> dict[str, Any]:
-    """Each round gives the next share of the files to both pipelines, then runs the bare model."""
-    model = cu.load_resnet18().eval()
-    bare = quantized(model, side, folder)
-    ov.save_model(bare, folder / "bare.xml", compress_to_fp16=False)
+def deployed(bare: ov.Model, xml: Path) -> Pipeline:
+    """The script around this model. The bare model is saved as `xml`, to measure its ceiling."""
+    ov.save_model(bare, xml, compress_to_fp16=False)
     compiled = ov.compile_model(with_preprocessing(bare), "CPU", SETTINGS)
-    torch.set_num_threads(compiled.get_property("INFERENCE_NUM_THREADS"))
-    pipelines: dict[str, Pipeline] = {
-        "baseline": usual_loop(model),
-        "tuned": lambda files: classify(compiled, files),
-    }
+    return lambda files: classify(compiled, files)
 
-    rates: dict[str, list[float]] = {name: [] for name in (*pipelines, "ceiling")}
+
+def contenders(side: int, folder: Path, peers: bool) -> dict[str, Pipeline]:
+    resnet = cu.load_resnet18().eval()
+    pipelines = {
+        "baseline": usual_loop(resnet),
+        "tuned": deployed(quantized(resnet, side, folder), folder / "tuned.xml"),
+    }
+    threads = ov.compile_model(folder / "tuned.xml", "CPU", SETTINGS).get_property(
+        "INFERENCE_NUM_THREADS"
+    )
+    torch.set_num_threads(threads)
+    if not cu.has_model(CHOSEN):
+        print("`chosen` is not examined: MobileNetV4 is missing. `onnx-course prepare` fetches it.")
+        return pipelines
+    model = cu.load_classifier(CHOSEN)
+    pipelines["chosen"] = deployed(quantized_for_this_cpu(model, folder), folder / "chosen.xml")
+    if peers:
+        pipelines["chosen_in_pytorch"] = usual_loop(model)
+        pipelines |= in_onnxruntime(model, calibration_samples(224), BATCH, threads, folder)
+    return pipelines
+
+
+def take_turn(pipeline: Pipeline, files: list[Path]) -> tuple[float, np.ndarray]:
+    """Images a second, and the class found for each file."""
+    time.sleep(0.3)  # the last side's threads may still spin
+    pipeline(files[:4])
+    start, done = time.perf_counter(), 0
+    while time.perf_counter() - start < SECONDS:
+        found = pipeline(files).argmax(axis=1)
+        done += len(files)
+    return done / (time.perf_counter() - start), found
+
+
+def race(
+    files: list[Path], labels: list[int], side: int, rounds: int, folder: Path, peers: bool = False
+) -> dict[str, Any]:
+    """Each round gives the next share of the files to every pipeline, then runs the bare models."""
+    pipelines = contenders(side, folder, peers)
+    rates: dict[str, list[float]] = {name: [] for name in pipelines}
+    ceilings: dict[str, list[float]] = {name: [] for name in ("tuned", "chosen") if name in rates}
     answers = {name: np.full(len(files), -1) for name in pipelines}
     for number in range(rounds):
         # A small folder is run whole in every round.
         share = slice(number, None, rounds) if len(files) >= 100 * rounds else slice(None)
         for name in sorted(pipelines, reverse=bool(number % 2)):
-            time.sleep(0.3)  # the other side's threads may still spin
-            pipelines[name](files[:4])
-            start, done = time.perf_counter(), 0
-            while time.perf_counter() - start < SECONDS:
-                answers[name][share] = pipelines[name](files[share]).argmax(axis=1)
-                done += len(files[share])
-            rates[name].append(done / (time.perf_counter() - start))
-        rates["ceiling"].append(ceiling(folder / "bare.xml", SECONDS))
+            rate, answers[name][share] = take_turn(pipelines[name], files[share])
+            rates[name].append(rate)
+        for name, measured in ceilings.items():
+            measured.append(ceiling(folder / f"{name}.xml", SECONDS))
         print(f"round {number + 1}:", ", ".join(f"{k} {v[-1]:.1f}/s" for k, v in rates.items()))
 
     result: dict[str, Any] = {
@@ -99,10 +154,31 @@ def race(
         }
         for name, found in answers.items()
     }
+    for name, measured in ceilings.items():
+        result[name]["ceiling_images_per_s"] = statistics.median(measured)
     return result | {
-        "ceiling_images_per_s": statistics.median(rates["ceiling"]),
+        "ceiling_images_per_s": result["tuned"]["ceiling_images_per_s"],
         "images": len(files),
+        "int8_is_exact": cu.int8_is_exact(),
     }
+
+
+def report(result: dict[str, Any]) -> None:
+    baseline = result["baseline"]
+    sides = {name: side for name, side in result.items() if isinstance(side, dict)}
+    rows = [
+        {
+            "pipeline": name,
+            "images/s": f"{side['images_per_s']:.1f}",
+            "÷ baseline": f"{side['images_per_s'] / baseline['images_per_s']:.1f}",
+            "top-1": f"{side['top1']:.1%}",
+            "ceiling": f"{limit:.1f}" if (limit := side.get("ceiling_images_per_s")) else "",
+        }
+        for name, side in sides.items()
+    ]
+    print(cu.table(rows))
+    if "chosen" in sides and sides["chosen"]["top1"] < baseline["top1"]:
+        print("On these photos, `chosen` is less accurate than the baseline.")
 
 
 def main() -> None:
@@ -111,6 +187,9 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print the result as one object")
     parser.add_argument("--side", type=int, default=224, help="the tuned pipeline's input size")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--peers", action="store_true", help="also run the chosen model in PyTorch and ONNX Runtime"
+    )
     options = parser.parse_args()
     if options.rounds < 1 or options.side < 32:
         parser.error("--rounds must be at least 1, and --side at least 32")
@@ -120,19 +199,14 @@ def main() -> None:
         parser.exit(2, f"{error}\n")
     try:
         with TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
-            result = race(files, labels, options.side, options.rounds, Path(folder))
+            result = race(files, labels, options.side, options.rounds, Path(folder), options.peers)
     except SetupError as error:
         sys.exit(str(error))
 
     if options.json:
         print(json.dumps(result, indent=2))
-        return
-    rates = {name: result[name]["images_per_s"] for name in ("baseline", "tuned")}
-    for name, rate in rates.items():
-        print(f"{name:<9}{rate:7.1f} images/s, top-1 {result[name]['top1']:.1%}")
-    gain, limit = rates["tuned"] / rates["baseline"], result["ceiling_images_per_s"]
-    print(f"{'ceiling':<9}{limit:7.1f} images/s")
-    print(f"{gain:.2f} times the baseline, {rates['tuned'] / limit:.0%} of the ceiling")
+    else:
+        report(result)
 
 
 if __name__ == "__main__":

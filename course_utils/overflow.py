@@ -1,0 +1,27 @@
+"""Does this CPU compute 8-bit products exactly? Chapter 10 builds this test and explains it."""
+
+import numpy as np
+
+_GRAPH = """<ir_version: 10, opset_import: ["" : 20]>
+    g (float[1, 2, 1, 1] x) => (float[1, 1, 1, 1] y)
+        <float one = {1}, uint8 zero = {0}, int8[1, 2, 1, 1] stored = {127, 127}> {
+        q = QuantizeLinear(x, one, zero)
+        pixels = DequantizeLinear(q, one, zero)
+        weights = DequantizeLinear(stored, one)
+        y = Conv(pixels, weights)
+    }"""
+
+
+def int8_is_exact() -> bool:
+    """Run the largest pair of 8-bit products in OpenVINO. Without VNNI, their sum overflows.
+
+    This is an experiment and not a look at the CPU's flags, so it follows ONEDNN_MAX_CPU_ISA too.
+    """
+    import onnx
+    import openvino as ov
+
+    core = ov.Core()
+    model = core.read_model(onnx.parser.parse_model(_GRAPH).SerializeToString())
+    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    total = compiled(np.full((1, 2, 1, 1), 255, np.float32))[0].item()
+    return bool(total == 2 * 255 * 127)
