@@ -17,7 +17,7 @@ from .exercises import all_exercises
 from .paths import COURSE
 from .progress import recorded
 
-# No exercise depends on a timing, so the benchmarks only have to deliver some result.
+# No check reads the chapters' own benchmarks, so those only have to deliver some result.
 SHORT_BENCHMARKS = """
 import functools, course_utils
 course_utils.benchmark = functools.partial(course_utils.benchmark, rounds=6, block_seconds=0)

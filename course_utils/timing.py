@@ -175,6 +175,7 @@ def benchmark(
     for run in candidates.values():
         for _ in range(WARM_UP_CALLS):
             run()
+        _time_block(run, block_seconds)  # a fast model needs more than a few calls to settle
     names = list(candidates)
     blocks: dict[str, list[list[float]]] = {name: [] for name in names}
     start, (before, cores) = perf_counter(), _others_cpu_seconds()

@@ -1,13 +1,17 @@
 """The deployment script, labelled folders, and the headline benchmark's contract."""
 
 import json
+import os
+import platform
 import subprocess
 import sys
 
 import course_utils as cu
-from course_utils.classify import decode
+from course_utils.classify import SETTINGS, classify, decode
+from course_utils.models import FOLDER_VARIABLE
 
 import numpy as np
+import openvino as ov
 import pytest
 from chapters import ROOT
 from PIL import Image
@@ -68,10 +72,40 @@ def test_every_bad_row_is_named(folder):
         cu.labelled_photos(folder)
 
 
-def test_the_benchmark_reports_both_pipelines(folder):
+@pytest.mark.parametrize("batch", [1, 3, 8, 20])
+def test_the_script_keeps_the_order_whatever_the_batch(tmp_path, batch):
+    files = [tmp_path / f"{grey}.png" for grey in range(1, 200)]
+    for file in files:
+        Image.new("L", (8, 8), int(file.stem)).save(file)
+    pixels = ov.opset13.parameter([batch, 8, 8, 3], np.uint8)
+    mean_colour = ov.opset13.reduce_mean(ov.opset13.convert(pixels, "f32"), [1, 2])
+    compiled = ov.compile_model(ov.Model(mean_colour, [pixels]), "CPU", SETTINGS)
+    assert classify(compiled, files)[:, 0].round().tolist() == list(range(1, 200))
+
+
+@pytest.mark.skipif("x86" not in platform.machine(), reason="the limit is for x86 CPUs")
+def test_int8_is_not_exact_with_avx2_alone():
+    command = [sys.executable, "-c", "import course_utils as cu; print(cu.int8_is_exact())"]
+    limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert subprocess.check_output(command, env=limited, text=True) == "False\n"
+
+
+def run_benchmark(folder, *flags, **variables):
     command = [sys.executable, ROOT / "tools" / "pipeline_benchmark.py", folder, "--rounds", "1"]
-    result = json.loads(subprocess.check_output([*command, "--json"]))
+    output = subprocess.check_output([*command, "--json", *flags], env=os.environ | variables)
+    return json.loads(output)
+
+
+def test_the_benchmark_reports_every_pipeline(folder):
+    result = run_benchmark(folder, "--peers")
     assert result["ceiling_images_per_s"] > 0
-    for side in ("baseline", "tuned"):
+    assert result["chosen_in_onnxruntime_f32"]["top1"] == result["chosen_in_pytorch"]["top1"]
+    for side in ("baseline", "tuned", "chosen", "chosen_in_pytorch"):
         assert result[side]["images_per_s"] > 0
-        assert result[side]["top1"] >= 5 / 8
+        assert result[side]["top1"] >= 5 / 8, side
+
+
+def test_the_benchmark_runs_without_the_optional_models(folder, first_folder_of_models):
+    result = run_benchmark(folder, **{FOLDER_VARIABLE: str(first_folder_of_models)})
+    assert result["tuned"]["top1"] >= 5 / 8
+    assert "chosen" not in result

@@ -62,6 +62,11 @@ def test_ignores_cold_calls_and_times_in_blocks(machine):
     assert min(len(list(block)) for _, block in itertools.groupby(machine.calls)) >= 3
 
 
+def test_a_warm_up_of_a_dozen_calls_stays_out_of_the_tail(machine):
+    job = machine.job("a", itertools.chain([15] * 13, itertools.repeat(10)))
+    assert cu.benchmark({"a": job})["a"].samples_ms.max() == pytest.approx(10)
+
+
 def test_p95_is_the_slow_tail():
     one_in_ten_slow = cu.Timing([[10.0] * 9 + [80.0]] * 10)
     assert (one_in_ten_slow.median_ms, one_in_ten_slow.p95_ms) == (10, 80)

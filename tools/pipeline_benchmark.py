@@ -6,6 +6,7 @@ FOLDER holds the images and labels.csv, with the columns `file` and `label` (Ima
 
 import argparse
 import json
+import logging
 import re
 import statistics
 import sys
@@ -133,6 +134,7 @@ def race(
     files: list[Path], labels: list[int], side: int, rounds: int, folder: Path, peers: bool = False
 ) -> dict[str, Any]:
     """Each round gives the next share of the files to every pipeline, then runs the bare models."""
+    nncf.set_log_level(logging.ERROR)  # its log goes to standard output, where the result belongs
     pipelines = contenders(side, folder, peers)
     rates: dict[str, list[float]] = {name: [] for name in pipelines}
     ceilings: dict[str, list[float]] = {name: [] for name in ("tuned", "chosen") if name in rates}

@@ -1,10 +1,14 @@
-"""Checks for 08_cpu_benchmarking. Time is simulated, so no verdict depends on the machine."""
+"""Checks for 08_cpu_benchmarking. Only `faster` uses the real clock."""
 
 import math
 from numbers import Real
 from statistics import mean, median
 
 from ..exercises import Answer, Mistake, require_close, require_equal, trying
+from ._models import noise, parse
+
+TRIES = 3  # a sound method is misled now and then, above all on a busy machine
+MIN_CALLS = 6
 
 
 class _SimulatedModel:
@@ -41,6 +45,47 @@ def median_latency(answer: Answer) -> None:
         require_close(case, result, median(warm), hint, atol=1e-6)
         hint = "Call `run` exactly `warm_up + repeats` times."
         require_equal(f"{case}: the number of calls", model.calls, len(cold + warm), hint)
+
+
+class _RealModel:
+    """A chain of convolutions in ONNX Runtime, on one thread. Its first call also loads it."""
+
+    def __init__(self, layers: int) -> None:
+        chain = " ".join(f"x{i + 1} = Conv<pads=[1, 1, 1, 1]>(x{i}, w)" for i in range(layers))
+        graph = f"g (float[1, 32, 32, 32] x0) => (float[1, 32, 32, 32] x{layers}) {{ {chain} }}"
+        self.model = parse(graph, w=noise(32, 32, 3, 3) / 17)
+        self.feed, self.calls = {"x0": noise(1, 32, 32, 32)}, 0
+
+    def __call__(self) -> object:
+        import onnxruntime as ort
+
+        if not self.calls:
+            options = ort.SessionOptions()
+            options.intra_op_num_threads = 1
+            self.session = ort.InferenceSession(self.model.SerializeToString(), options)
+        self.calls += 1
+        return self.session.run(None, self.feed)[0]
+
+
+def faster(answer: Answer) -> None:
+    large_gap = "This gap is far larger than the noise. The faster one has the lower median time."
+    no_gap = "Two medians always differ a little. Name a winner only if the gap is beyond noise."
+    for layers, target, hint in (
+        ((2, 40), "a", large_gap),
+        ((40, 2), "b", large_gap),
+        ((4, 4), "no difference", no_gap),
+    ):
+        case = f"a has {layers[0]} convolutions, and b has {layers[1]} of the same size"
+        for _ in range(TRIES):
+            models = [_RealModel(count) for count in layers]
+            with trying(case):
+                verdict = answer(*models)
+            if (calls := min(model.calls for model in models)) < MIN_CALLS:
+                advice = "So few calls cannot show the noise. Warm up, then take many samples."
+                raise Mistake(f"{case}: calls of one model", calls, f"{MIN_CALLS} or more", advice)
+            if verdict == target:
+                break
+        require_equal(case, verdict, target, hint)
 
 
 def conv_flop(answer: Answer) -> None:
