@@ -33,7 +33,7 @@ from .photos import (
 from .plots import picture, plot_bars, plot_timings, show, show_photos
 from .progress import progress
 from .tables import table
-from .timing import Benchmark, Timing, benchmark
+from .timing import Benchmark, Timing, benchmark, warn_if_busy
 from .viewer import netron, serve_netron
 from .widgets import explore
 
@@ -94,6 +94,7 @@ __all__ = [
     "top_labels",
     "type_text",
     "usual_transforms",
+    "warn_if_busy",
 ]
 
 set_library_defaults()

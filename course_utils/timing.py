@@ -6,6 +6,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter, process_time, sleep
 
@@ -134,6 +135,20 @@ def _busy_warning(seconds_used: float, cores: int, seconds: float) -> str:
     return f"{BUSY}: other programs took {share:.0%} of its cores. Do not trust these timings."
 
 
+@contextmanager
+def warn_if_busy() -> Iterator[list[str]]:
+    """Warn if other programs take a large share of the cores during the block.
+
+    Yields a list, which holds the warning's text afterwards if there was one.
+    """
+    found: list[str] = []
+    start, (before, cores) = perf_counter(), _others_cpu_seconds()
+    yield found
+    if warning := _busy_warning(_others_cpu_seconds()[0] - before, cores, perf_counter() - start):
+        found.append(warning)
+        warnings.warn(warning, RuntimeWarning, stacklevel=3)
+
+
 def _time_block(run: Callable[[], object], seconds: float) -> list[float]:
     _wait_until_idle()
     run()  # wakes this candidate's threads and refills the CPU's caches
@@ -178,12 +193,10 @@ def benchmark(
         _time_block(run, block_seconds)  # a fast model needs more than a few calls to settle
     names = list(candidates)
     blocks: dict[str, list[list[float]]] = {name: [] for name in names}
-    start, (before, cores) = perf_counter(), _others_cpu_seconds()
-    for _ in range(rounds):
-        for name in names:
-            blocks[name].append(_time_block(candidates[name], block_seconds))
-        names.append(names.pop(0))  # nobody always goes first
-    if warning := _busy_warning(_others_cpu_seconds()[0] - before, cores, perf_counter() - start):
-        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+    with warn_if_busy() as busy:
+        for _ in range(rounds):
+            for name in names:
+                blocks[name].append(_time_block(candidates[name], block_seconds))
+            names.append(names.pop(0))  # nobody always goes first
     timings = {name: Timing(blocks[name], items.get(name, 1)) for name in candidates}
-    return Benchmark(timings, warning)
+    return Benchmark(timings, "".join(busy))
