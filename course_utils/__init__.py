@@ -30,7 +30,7 @@ from .photos import (
     top_labels,
     usual_transforms,
 )
-from .plots import picture, plot_bars, plot_timings, show, show_photos
+from .plots import picture, plot_bars, plot_timelines, plot_timings, show, show_photos
 from .progress import progress
 from .tables import table
 from .timing import Benchmark, Timing, benchmark, warn_if_busy
@@ -80,6 +80,7 @@ __all__ = [
     "photo_crops",
     "picture",
     "plot_bars",
+    "plot_timelines",
     "plot_timings",
     "progress",
     "quiet",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from .timing import Benchmark
+
+Span = tuple[str, float, float]  # the kind of work, and its start and end in seconds
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,3 +112,40 @@ def plot_timings(result: Benchmark) -> None:
     names = ["one call", "95% interval", "median", "p95"]
     axis.legend(handles, names, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
     show(figure, "The time of each call, one row of dots for each of: " + ", ".join(result))
+
+
+def _lanes(spans: Sequence[Span]) -> dict[str, list[tuple[float, float]]]:
+    """Each span as (start, end), in the first lane of its kind that is free at that time."""
+    lanes: dict[str, list[tuple[float, float]]] = {}
+    for kind, start, end in sorted(spans):
+        candidates = (lanes.setdefault(f"{kind} {number}", []) for number in itertools.count(1))
+        next(lane for lane in candidates if not lane or lane[-1][1] <= start).append((start, end))
+    return lanes
+
+
+def plot_timelines(runs: Mapping[str, Sequence[Span]]) -> None:
+    """A panel for each run, and a bar for each piece of work. Bars that overlap get a lane each."""
+    import matplotlib.pyplot as plt
+
+    kinds = sorted({kind for spans in runs.values() for kind, _, _ in spans})
+    panels = {title: _lanes(spans) for title, spans in runs.items()}
+    heights = [len(lanes) for lanes in panels.values()]
+    figure, axes = plt.subplots(
+        len(runs),
+        figsize=(9, 0.6 * len(runs) + 0.3 * sum(heights) + 0.4),
+        height_ratios=heights,
+        sharex=True,
+        squeeze=False,
+        layout="constrained",
+    )
+    for axis, (title, lanes) in zip(axes[:, 0], panels.items(), strict=True):
+        zero = min(start for _, start, _ in runs[title])
+        for row, (name, lane) in enumerate(lanes.items()):
+            bars = [(1000 * (start - zero), 1000 * (end - start)) for start, end in lane]
+            colour = f"C{kinds.index(name.rpartition(' ')[0])}"
+            axis.broken_barh(bars, (row - 0.4, 0.8), facecolor=colour, edgecolor="white")
+        axis.set_yticks(range(len(lanes)), list(lanes), parse_math=False)
+        axis.set_title(title, fontsize=10, parse_math=False)
+        axis.invert_yaxis()
+    axes[-1, 0].set_xlabel("milliseconds")
+    show(figure, f"Timelines of {' and '.join(kinds)}, for: " + "; ".join(runs))

@@ -97,7 +97,7 @@ def test_switches_telemetry_off_first_and_installs_nothing(path):
 def test_declares_the_models_that_it_loads(path):
     code = "\n".join(cell.source for cell in code_cells(read(path)))
     for name, download in DOWNLOADS.items():
-        loads = f"load_{name}(" in code or f'model_folder("{name}")' in code
+        loads = f"load_{name}(" in code or f'"{name}"' in code
         assert loads == (path.name[:2] in download.chapters), name
 
 

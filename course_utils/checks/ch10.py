@@ -1,9 +1,16 @@
 """Checks for 10_int8_quantization."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from ..exercises import Answer, require_close, require_equal, trying
-from ._models import parse
+from ..exercises import Answer, Mistake, require_close, require_equal, trying
+from ._models import noise, parse
+
+if TYPE_CHECKING:
+    import openvino as ov
 
 
 def scale_and_zero_point(answer: Answer) -> None:
@@ -50,3 +57,63 @@ def risky_concats(answer: Answer) -> None:
         with trying(case):
             result = answer(parse(graph), largest | dict.fromkeys("pqy", max(sizes)))
         require_equal(case, result, target, hint)
+
+
+def _fragile_classifier(fragile: int) -> ov.Model:
+    """Six convolutions. One channel of the input of number `fragile` is 1,000 times too large.
+
+    That convolution's weights make up for it, so in float nothing is amiss.
+    """
+    import openvino as ov
+
+    random = np.random.default_rng(fragile)
+    shapes = [(16, 3, 3, 3), *[(16, 16, 3, 3)] * 4, (10, 16, 2, 2)]
+    weights = [random.normal(0, np.sqrt(2 / np.prod(shape[1:])), shape) for shape in shapes]
+    weights[fragile - 1][0] *= 1000
+    weights[fragile][:, 0] /= 1000
+    layers = " ".join(f"[conv{i}] c{i} = Conv(x{i}, w{i}) x{i + 1} = Relu(c{i})" for i in range(5))
+    graph = f"""g (float[1, 3, 12, 12] x0) => (float[1, 10] y) {{
+        {layers} [conv5] c5 = Conv(x5, w5) y = Flatten(c5)
+    }}"""
+    model = parse(graph, **{f"w{i}": w.astype(np.float32) for i, w in enumerate(weights)})
+    return ov.Core().read_model(model.SerializeToString())
+
+
+def _log_probabilities(model: ov.Model, samples: np.ndarray) -> np.ndarray:
+    import openvino as ov
+
+    compiled = ov.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    logits = np.concatenate([compiled(sample)[0] for sample in samples])
+    return np.asarray(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+
+
+def _quantized_convolutions(model: ov.Model) -> int:
+    return sum(
+        node.input_value(0).get_node().get_type_name() == "FakeQuantize"
+        for node in model.get_ordered_ops()
+        if node.get_type_name() == "Convolution"
+    )
+
+
+def quantize_to_budget(answer: Answer) -> None:
+    import openvino as ov
+
+    budget, needed = 0.02, 4
+    samples, unseen = np.split(noise(60, 1, 3, 12, 12), 2)
+    for title, fragile in (("the first model", 4), ("the second model", 1)):
+        case = f"{title}, with budget={budget}"
+        with trying(case):
+            result = answer(_fragile_classifier(fragile), list(samples), budget)
+        if not isinstance(result, ov.Model):
+            raise Mistake(case, type(result).__name__, "Model", "Return the quantized model.")
+        if (count := _quantized_convolutions(result)) < needed:
+            hint = "Too much is left in float. Ignore only the layers that do the harm."
+            raise Mistake(f"{case}: quantized convolutions", count, f"{needed} or more", hint)
+        wanted = _log_probabilities(_fragile_classifier(fragile), unseen)
+        divergence = (np.exp(wanted) * (wanted - _log_probabilities(result, unseen))).sum(1).mean()
+        if not divergence <= budget:
+            hint = (
+                "Something fragile is still quantized. It is in another place in each model, so "
+                "find it by measuring, and keep its readers in float."
+            )
+            raise Mistake(f"{case}: KL on new inputs", f"{divergence:.3f}", f"≤ {budget}", hint)
