@@ -136,7 +136,7 @@ def _busy_warning(seconds_used: float, cores: int, seconds: float) -> str:
 
 
 @contextmanager
-def warn_if_busy() -> Iterator[list[str]]:
+def warn_if_busy(*, stacklevel: int = 1) -> Iterator[list[str]]:
     """Warn if other programs take a large share of the cores during the block.
 
     Yields a list, which holds the warning's text afterwards if there was one.
@@ -146,7 +146,7 @@ def warn_if_busy() -> Iterator[list[str]]:
     yield found
     if warning := _busy_warning(_others_cpu_seconds()[0] - before, cores, perf_counter() - start):
         found.append(warning)
-        warnings.warn(warning, RuntimeWarning, stacklevel=3)
+        warnings.warn(warning, RuntimeWarning, stacklevel=stacklevel + 2)  # past contextlib
 
 
 def _time_block(run: Callable[[], object], seconds: float) -> list[float]:
@@ -193,7 +193,7 @@ def benchmark(
         _time_block(run, block_seconds)  # a fast model needs more than a few calls to settle
     names = list(candidates)
     blocks: dict[str, list[list[float]]] = {name: [] for name in names}
-    with warn_if_busy() as busy:
+    with warn_if_busy(stacklevel=2) as busy:
         for _ in range(rounds):
             for name in names:
                 blocks[name].append(_time_block(candidates[name], block_seconds))

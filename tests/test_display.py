@@ -1,6 +1,7 @@
 """Tables, widgets and the hex view: they react, and text stays text."""
 
 import course_utils as cu
+from course_utils import plots
 
 import ipywidgets
 import pytest
@@ -46,3 +47,12 @@ def test_attempt_records_both_outcomes():
     assert (cu.attempt(int, "11", base=2).value, str(cu.attempt(int, "1"))) == (3, "ok")
     assert not cu.attempt(int, "x")
     assert str(cu.attempt(int, "x")) == "ValueError"
+
+
+def test_a_timeline_gives_overlapping_work_separate_lanes():
+    spans = [("model", 1, 3), ("decode", 0, 1), ("model", 3, 4), ("model", 2, 5), ("decode", 1, 2)]
+    assert plots._lanes(spans) == {
+        "decode 1": [(0, 1), (1, 2)],
+        "model 1": [(1, 3), (3, 4)],
+        "model 2": [(2, 5)],
+    }
