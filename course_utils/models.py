@@ -36,7 +36,9 @@ class ModelMissing(SetupError):
 
 DOWNLOADS = {
     "resnet18": Download("timm/resnet18.a1_in1k", 47, ("00", "03", "07", "08", "09", "10", "11")),
-    "mobilenetv3_small": Download("timm/mobilenetv3_small_100.lamb_in1k", 10, ("10", "11"), optional=True),
+    "mobilenetv3_small": Download(
+        "timm/mobilenetv3_small_100.lamb_in1k", 10, ("10", "11"), optional=True
+    ),
     "mobilenetv3_large": Download("timm/mobilenetv3_large_100.ra_in1k", 22, ("11",), optional=True),
     "mobilenetv4_small": Download(
         "timm/mobilenetv4_conv_small.e2400_r224_in1k", 15, ("10", "11"), optional=True

@@ -1,14 +1,18 @@
 """Checks for 08_cpu_benchmarking. Only `faster` uses the real clock."""
 
 import math
+from collections.abc import Callable, Sequence
 from numbers import Real
 from statistics import mean, median
+from typing import Any
+from unittest import mock
 
 from ..exercises import Answer, Mistake, require_close, require_equal, trying
 from ._models import noise, parse
 
 TRIES = 3  # a sound method is misled now and then, above all on a busy machine
 MIN_CALLS = 6
+SAME = "no difference"
 
 
 class _SimulatedModel:
@@ -54,36 +58,70 @@ class _RealModel:
         chain = " ".join(f"x{i + 1} = Conv<pads=[1, 1, 1, 1]>(x{i}, w)" for i in range(layers))
         graph = f"g (float[1, 32, 32, 32] x0) => (float[1, 32, 32, 32] x{layers}) {{ {chain} }}"
         self.model = parse(graph, w=noise(32, 32, 3, 3) / 17)
-        self.feed, self.calls = {"x0": noise(1, 32, 32, 32)}, 0
+        self.feed = {"x0": noise(1, 32, 32, 32)}
+        self.session: Any = None
 
-    def __call__(self) -> object:
+    def __call__(self) -> None:
         import onnxruntime as ort
 
-        if not self.calls:
+        if self.session is None:
             options = ort.SessionOptions()
             options.intra_op_num_threads = 1
             self.session = ort.InferenceSession(self.model.SerializeToString(), options)
+        self.session.run(None, self.feed)
+
+
+class _DriftingMachine:
+    """Runs one model for both sides, and gets slower with every call, like a CPU that heats up."""
+
+    def __init__(self) -> None:
+        self.model, self.calls = _RealModel(1), 0
+
+    def __call__(self) -> None:
         self.calls += 1
-        return self.session.run(None, self.feed)[0]
+        for _ in range(math.isqrt(self.calls)):
+            self.model()
+
+
+def _race(answer: Answer, case: str, runs: Sequence[Callable[[], object]]) -> object:
+    """The answer's verdict on two functions, provided that it called both often enough."""
+    counted = [mock.Mock(side_effect=run) for run in runs]
+    with trying(case):
+        verdict = answer(*counted)
+    if (calls := min(run.call_count for run in counted)) < MIN_CALLS:
+        hint = "So few calls cannot show the noise. Warm up, then take many samples."
+        raise Mistake(f"{case}: how often you called each", calls, f"{MIN_CALLS} or more", hint)
+    return verdict
 
 
 def faster(answer: Answer) -> None:
     large_gap = "This gap is far larger than the noise. The faster one has the lower median time."
     no_gap = "Two medians always differ a little. Name a winner only if the gap is beyond noise."
-    for layers, target, hint in (
-        ((2, 40), "a", large_gap),
-        ((40, 2), "b", large_gap),
-        ((4, 4), "no difference", no_gap),
-    ):
-        case = f"a has {layers[0]} convolutions, and b has {layers[1]} of the same size"
+    drift = "Whoever is timed last looks slower. Let the two take turns, for several rounds."
+    cases = [
+        (
+            "a is a small model, b a large one",
+            lambda: [_RealModel(2), _RealModel(40)],
+            "a",
+            large_gap,
+        ),
+        (
+            "a is a large model, b a small one",
+            lambda: [_RealModel(40), _RealModel(2)],
+            "b",
+            large_gap,
+        ),
+        ("a and b are the same model", lambda: [_RealModel(4), _RealModel(4)], SAME, no_gap),
+        (
+            "the same model, on a machine that slows down",
+            lambda: [_DriftingMachine()] * 2,
+            SAME,
+            drift,
+        ),
+    ]
+    for case, make_runs, target, hint in cases:
         for _ in range(TRIES):
-            models = [_RealModel(count) for count in layers]
-            with trying(case):
-                verdict = answer(*models)
-            if (calls := min(model.calls for model in models)) < MIN_CALLS:
-                advice = "So few calls cannot show the noise. Warm up, then take many samples."
-                raise Mistake(f"{case}: calls of one model", calls, f"{MIN_CALLS} or more", advice)
-            if verdict == target:
+            if (verdict := _race(answer, case, make_runs())) == target:
                 break
         require_equal(case, verdict, target, hint)
 

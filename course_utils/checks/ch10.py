@@ -59,18 +59,19 @@ def risky_concats(answer: Answer) -> None:
         require_equal(case, result, target, hint)
 
 
-def _fragile_classifier(fragile: int) -> ov.Model:
-    """Six convolutions. One channel of the input of number `fragile` is 1,000 times too large.
+def _fragile_classifier(fragile: tuple[int, ...]) -> ov.Model:
+    """Six convolutions. For those in `fragile`, one input channel is 1,000 times too large.
 
-    That convolution's weights make up for it, so in float nothing is amiss.
+    Their weights make up for it, so in float nothing is amiss.
     """
     import openvino as ov
 
     random = np.random.default_rng(fragile)
     shapes = [(16, 3, 3, 3), *[(16, 16, 3, 3)] * 4, (10, 16, 2, 2)]
     weights = [random.normal(0, np.sqrt(2 / np.prod(shape[1:])), shape) for shape in shapes]
-    weights[fragile - 1][0] *= 1000
-    weights[fragile][:, 0] /= 1000
+    for place in fragile:
+        weights[place - 1][0] *= 1000
+        weights[place][:, 0] /= 1000
     layers = " ".join(f"[conv{i}] c{i} = Conv(x{i}, w{i}) x{i + 1} = Relu(c{i})" for i in range(5))
     graph = f"""g (float[1, 3, 12, 12] x0) => (float[1, 10] y) {{
         {layers} [conv5] c5 = Conv(x5, w5) y = Flatten(c5)
@@ -100,7 +101,7 @@ def quantize_to_budget(answer: Answer) -> None:
 
     budget, needed = 0.02, 4
     samples, unseen = np.split(noise(60, 1, 3, 12, 12), 2)
-    for title, fragile in (("the first model", 4), ("the second model", 1)):
+    for title, fragile in (("the first model", (4,)), ("the second model", (1, 3))):
         case = f"{title}, with budget={budget}"
         with trying(case):
             result = answer(_fragile_classifier(fragile), list(samples), budget)
@@ -113,7 +114,7 @@ def quantize_to_budget(answer: Answer) -> None:
         divergence = (np.exp(wanted) * (wanted - _log_probabilities(result, unseen))).sum(1).mean()
         if not divergence <= budget:
             hint = (
-                "Something fragile is still quantized. It is in another place in each model, so "
-                "find it by measuring, and keep its readers in float."
+                "Something fragile is still quantized. The models differ in their weak spots, so "
+                "go on measuring until the budget is met."
             )
             raise Mistake(f"{case}: KL on new inputs", f"{divergence:.3f}", f"≤ {budget}", hint)
