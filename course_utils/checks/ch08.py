@@ -10,6 +10,8 @@ from unittest import mock
 from ..exercises import Answer, Mistake, require_close, require_equal, trying
 from ._models import noise, parse
 
+Run = Callable[[], None]
+
 TRIES = 3  # a sound method is misled now and then, above all on a busy machine
 MIN_CALLS = 6
 SAME = "no difference"
@@ -83,7 +85,7 @@ class _DriftingMachine:
             self.model()
 
 
-def _race(answer: Answer, case: str, runs: Sequence[Callable[[], object]]) -> object:
+def _race(answer: Answer, case: str, runs: Sequence[Run]) -> object:
     """The answer's verdict on two functions, provided that it called both often enough."""
     counted = [mock.Mock(side_effect=run) for run in runs]
     with trying(case):
@@ -98,7 +100,7 @@ def faster(answer: Answer) -> None:
     large_gap = "This gap is far larger than the noise. The faster one has the lower median time."
     no_gap = "Two medians always differ a little. Name a winner only if the gap is beyond noise."
     drift = "Whoever is timed last looks slower. Let the two take turns, for several rounds."
-    cases = [
+    cases: list[tuple[str, Callable[[], Sequence[Run]], str, str]] = [
         (
             "a is a small model, b a large one",
             lambda: [_RealModel(2), _RealModel(40)],

@@ -76,7 +76,7 @@ def _fragile_classifier(fragile: tuple[int, ...]) -> ov.Model:
     graph = f"""g (float[1, 3, 12, 12] x0) => (float[1, 10] y) {{
         {layers} [conv5] c5 = Conv(x5, w5) y = Flatten(c5)
     }}"""
-    model = parse(graph, **{f"w{i}": w.astype(np.float32) for i, w in enumerate(weights)})
+    model = parse(graph, opset=20, **{f"w{i}": w.astype(np.float32) for i, w in enumerate(weights)})
     return ov.Core().read_model(model.SerializeToString())
 
 
