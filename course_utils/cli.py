@@ -130,7 +130,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     one.add_argument("--output", metavar="FILE.csv", type=Path, default=Path("grades.csv"))
     one.add_argument(
-        "--timeout", metavar="SECONDS", type=float, default=300, help="for each chapter"
+        "--timeout", metavar="SECONDS", type=float, default=600, help="for each chapter"
     )
     return parser
 

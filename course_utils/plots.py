@@ -148,4 +148,4 @@ def plot_timelines(runs: Mapping[str, Sequence[Span]]) -> None:
         axis.set_title(title, fontsize=10, parse_math=False)
         axis.invert_yaxis()
     axes[-1, 0].set_xlabel("milliseconds")
-    show(figure, f"Timelines of {' and '.join(kinds)}, for: " + "; ".join(runs))
+    show(figure, f"{len(runs)} timelines, with bars for {' and '.join(kinds)}")
