@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -91,28 +92,27 @@ def ceiling(xml: Path, seconds: int) -> float:
     return float(re.findall(r"Throughput:\s+([\d.]+)", report)[0])
 
 
-def deployed(bare: ov.Model, xml: Path) -> Pipeline:
-    """The script around this model. The bare model is saved as `xml`, to measure its ceiling."""
+def deployed(bare: ov.Model, xml: Path) -> ov.CompiledModel:
+    """Compiled as the script needs it. The bare model is saved as `xml`, for its ceiling."""
     ov.save_model(bare, xml, compress_to_fp16=False)
-    compiled = ov.compile_model(with_preprocessing(bare), "CPU", SETTINGS)
-    return lambda files: classify(compiled, files)
+    return ov.compile_model(with_preprocessing(bare), "CPU", SETTINGS)
 
 
 def contenders(side: int, folder: Path, peers: bool) -> dict[str, Pipeline]:
     resnet = cu.load_resnet18().eval()
-    pipelines = {
+    tuned = deployed(quantized(resnet, side, folder), folder / "tuned.xml")
+    pipelines: dict[str, Pipeline] = {
         "baseline": usual_loop(resnet),
-        "tuned": deployed(quantized(resnet, side, folder), folder / "tuned.xml"),
+        "tuned": partial(classify, tuned),
     }
-    threads = ov.compile_model(folder / "tuned.xml", "CPU", SETTINGS).get_property(
-        "INFERENCE_NUM_THREADS"
-    )
+    threads = tuned.get_property("INFERENCE_NUM_THREADS")
     torch.set_num_threads(threads)
     if not cu.has_model(CHOSEN):
         print("`chosen` is not examined: MobileNetV4 is missing. `onnx-course prepare` fetches it.")
         return pipelines
     model = cu.load_classifier(CHOSEN)
-    pipelines["chosen"] = deployed(quantized_for_this_cpu(model, folder), folder / "chosen.xml")
+    chosen = deployed(quantized_for_this_cpu(model, folder), folder / "chosen.xml")
+    pipelines["chosen"] = partial(classify, chosen)
     if peers:
         pipelines["chosen_in_pytorch"] = usual_loop(model)
         pipelines |= in_onnxruntime(model, calibration_samples(224), BATCH, threads, folder)
