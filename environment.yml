@@ -45,6 +45,7 @@ dependencies:
       - huggingface-hub>=1.0,<3
       - safetensors>=0.5
       - cloudpickle>=3
+      - filelock>=4
       - cmake>=3.24
       - playwright>=1.50
       - psutil>=6

@@ -54,14 +54,14 @@ if TYPE_CHECKING:
     from .doctor import examine
     from .exercises.checking import check
     from .exercises.mistakes import todo
-    from .verification import verify
+    from .verification.routine import verify
 
 _LOADED_ON_USE = {
     "check": ".exercises.checking",
     "todo": ".exercises.mistakes",
     "progress": ".classroom.progress",
     "examine": ".doctor",
-    "verify": ".verification",
+    "verify": ".verification.routine",
 }
 
 __all__ = [

@@ -6,8 +6,6 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,31 +32,10 @@ def doctor(options: argparse.Namespace) -> "Report":
     return examine(options.model, options.inputs, options.expected, timeout=options.timeout)
 
 
-@contextmanager
-def _printing_to_stderr() -> Iterator[None]:
-    """Native code too, so that standard output holds the report and nothing else."""
-    stdout = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(stdout, 1)
-        os.close(stdout)
-
-
 def verify(options: argparse.Namespace) -> "Result":
-    with _printing_to_stderr():
-        print("Loading PyTorch and your settings.", flush=True)
-        from . import verification
-        from .verification.settings import read_settings
+    from .verification.command import verify_file
 
-        out = options.out.absolute()  # the settings may change the working folder
-        here = Path.cwd()
-        settings = read_settings(options.settings)
-        return verification.verify(
-            **settings, out=options.out if Path.cwd() == here else out, check=options.check
-        )
+    return verify_file(options.settings, options.out, check=options.check)
 
 
 def _judge(options: argparse.Namespace) -> int:

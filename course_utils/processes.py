@@ -3,6 +3,9 @@
 Even a single program may be several processes: in a Windows venv, python.exe is only a launcher.
 """
 
+import ctypes
+import signal
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -33,3 +36,9 @@ def end_family(pid: int) -> None:
     for process in family(pid):
         with suppress(psutil.Error):
             process.kill()
+
+
+def end_with_parent() -> None:
+    """Linux then ends this process when its parent ends, even if that is killed."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(1, signal.SIGKILL)

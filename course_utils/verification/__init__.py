@@ -1,23 +1,27 @@
-"""Take a module to a folder that is proven equal to it. docs/verify.md says what is tested.
+"""Take a module to a folder that gives its answers. docs/verify.md says what is tested.
 
-Start reading at `routine`. Its steps, in order:
+Start reading at `ledger`, and then at `routine`. Its steps, in order:
 
-    behaviour, arguments   What one call cannot show: state, random draws, writes into arguments.
+    in_pytorch             The truth, and what one call cannot show (behaviour, reads, arguments).
     exporting, draft       Export it. If that fails, find every line that is in the way.
     comparing, blame       Run the file in both runtimes. If it differs, find the line.
-    sizes                  Make inputs for the sizes that the export did not plan for.
-    speed, quality         Time each version, and choose the fastest that is good enough.
-    folder, run_model      Write the folder, or test one that was written earlier.
+    sizes/                 Test each assumption about sizes from its other side.
+    lookups, tables        Make the folder refuse an index outside a table.
+    lossy, quality, speed  Time each version, and choose the fastest that is good enough.
+    shipping, folder       Write the folder, whose script is ../run_model.py.
+    checking               Or test a folder that was written earlier.
 
-Their tools:
+The processes:
 
-    settings, cases, values   What the user gave, as named tensors.
-    calling, snapshot         Call the user's code, and undo what that changed.
-    decisions                 What the exporter decided from sizes and values.
-    causes, differences       An error or a difference, in plain words.
-    lines, result, worker
+    command, examiner      The command's two. Only the second one runs the user's code.
+    watchdog, trouble      Limits on that code, and failures that are not the model's.
+    worker                 The runtimes' own.
+
+The tools:
+
+    settings, cases, values         What the user gave, as named tensors.
+    calling, snapshot               Call the user's code, and undo what that changed.
+    decisions                       What the exporter decided from sizes and values.
+    rounding, differences           How far outputs may differ, and where they do.
+    causes, advice, lines, result   A finding in plain words, its line, and the report.
 """
-
-from .routine import verify
-
-__all__ = ["verify"]

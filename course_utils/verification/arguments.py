@@ -10,11 +10,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..doctor.report import Finding
+from .advice import TRACING, Cause
 from .calling import Model
 from .cases import Case
 from .differences import alike
 from .lines import Line, line_after_which
-from .result import TRACING, Cause
 from .snapshot import same_values
 from .values import Tensors
 

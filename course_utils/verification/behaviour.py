@@ -12,11 +12,13 @@ import torch
 
 from ..doctor.report import Finding
 from ..doctor.running.runner import Feed
+from .advice import TRACING, Cause
 from .calling import Model
 from .cases import Case
 from .differences import alike
+from .ledger import Agreed, Differed, NotRun, Outcome
 from .lines import Line, line_after_which, watch
-from .result import TRACING, Cause
+from .reads import is_read
 from .snapshot import Change, Snapshot
 
 _MOST_CALLS, _MOST_SECONDS = 200, 3  # of waiting for an effect that one repeat did not show
@@ -87,13 +89,13 @@ def _after(model: Model, history: list[Case], case: Case, without: str | None = 
 
 
 def _changes(model: Model, history: list[Case], case: Case) -> list[Change]:
-    """What the call for `case` changes, after earlier calls."""
+    """What the call for `case` changes, after earlier calls. The same value is no change."""
     with model.trial():
         for earlier in history:
             model.call(earlier.tensors)
         snapshot = Snapshot(model.code)
         _result_or_nothing(model, case)
-        return snapshot.changes()
+        return [one for one in snapshot.changes() if not one.is_rewrite]
 
 
 def _line_that_changes(model: Model, case: Case, name: str) -> Line | None:
@@ -124,26 +126,38 @@ def _blame(model: Model, history: list[Case], case: Case) -> list[Finding]:
     return findings
 
 
-def kept_state(model: Model, cases: list[Case]) -> list[Finding]:
-    """A change is harmless if no later result shows it, as with a table that is built once."""
-    for earlier, case in zip(cases, [*cases[1:], cases[0]], strict=True):
-        if not _changes(model, [], earlier):
-            continue
-        if not alike(_after(model, [earlier], case), model.first_call(case.tensors)):
-            return _blame(model, [earlier], case)
-
-    first = cases[0]
-    if not (changes := [one for one in _changes(model, [first], first) if not one.is_rewrite]):
-        return []
-    right = model.first_call(first.tensors)
+def _keeps_changing(model: Model, case: Case) -> Outcome:
+    """State that a repeated call changes again. No number of calls can show that it is harmless."""
+    names = [one.name for one in _changes(model, [case], case)]
+    if not names or not is_read(model, case, names):
+        return Agreed()
+    right = model.first_call(case.tensors)
     with model.trial():
-        results = (_result_or_nothing(model, first) for _ in _for_a_while())
+        results = (_result_or_nothing(model, case) for _ in _for_a_while())
         same = [alike(result, right) for result in results]
     if not all(same):
-        return _blame(model, [first] * max(same.index(False), 1), first)
-    message = (
-        f"Each call changes '{changes[0].name}', and the file will not. That changed no result in "
-        f"up to {_MOST_CALLS} calls."
+        return Differed(_blame(model, [case] * max(same.index(False), 1), case))
+    name = next((one for one in names[:_MOST_SUSPECTS] if is_read(model, case, [one])), names[0])
+    because = f"Each call changes the state '{name}', and {model.setting} reads it."
+    cause = Cause(
+        f"{because} No result changed in {len(same)} calls, but a later one may. A file remembers "
+        "nothing.",
+        f"Remove '{name}' for inference, or make it an argument of forward, and return its new "
+        "value.",
+        TRACING,
     )
-    fix = "If it can change a later result, make it an argument of forward, and return it."
-    return [Cause(message, fix, TRACING).at(model.setting, "note")]
+    return NotRun(
+        because, [cause.at(_line_that_changes(model, case, name) or model.setting, "note")]
+    )
+
+
+def kept_state(model: Model, cases: list[Case]) -> Outcome:
+    """A change is harmless if it ends and no result shows it, as with a table built once."""
+    changing = [case for case in cases if _changes(model, [], case)]
+    for earlier, case in zip(cases, [*cases[1:], cases[0]], strict=True):
+        if earlier in changing and not alike(
+            _after(model, [earlier], case), model.first_call(case.tensors)
+        ):
+            return Differed(_blame(model, [earlier], case))
+    outcomes = (_keeps_changing(model, case) for case in changing)
+    return next((one for one in outcomes if not isinstance(one, Agreed)), Agreed())

@@ -15,11 +15,11 @@ from ..doctor.running.runner import Feed
 from ..doctor.tolerance import agree
 from ..measuring.comparison import to_array
 from . import causes
-from .cases import Case
+from .advice import BAKED_SIZE, DYNAMIC_AXES, REPAIR, WRONG_EXPORT, Cause
+from .cases import Axes, Case, axis_text, equal_axes
 from .decisions import Decision
 from .exporting import Exported
-from .job import Job, Version
-from .result import WRONG_EXPORT, Cause
+from .job import Job
 
 
 def broken_decisions(exported: Exported, case: Case, right: list[Case]) -> list[Decision]:
@@ -35,6 +35,53 @@ def broken_decisions(exported: Exported, case: Case, right: list[Case]) -> list[
 def of_decision(decision: Decision, symptom: str) -> Finding:
     cause = causes.of_decision(decision)
     return cause._replace(message=f"{cause.message} {symptom}").at(decision.line or "subject")
+
+
+def frozen_axes(exported: Exported, cases: list[Case], axes: Axes) -> list[Finding]:
+    """Axes that must be dynamic, and have a fixed size in the file."""
+    findings = []
+    for axis, size in cases[0].sizes.items():
+        if axis in exported.dynamic_axes:
+            continue
+        other = next((case for case in cases if case.sizes[axis] != size), None)
+        if axis in axes:
+            symptom = f"So {axis_text(axis)} has the fixed size {size} in the file."
+            tied = next(group for group in equal_axes(cases, list(axes)) if axis in group)
+            changed = cases[0].sizes | dict.fromkeys(tied, size + 1)
+            broken = [d for d in exported.decisions if d.line and not d.holds_for(changed)]
+            fix = "Give the example a size of 2 or more. If forward needs one size, keep it fixed."
+            unknown = Cause(f"The exporter has frozen a size. {symptom}", fix, BAKED_SIZE)
+            findings += [of_decision(one, symptom) for one in broken[:1]] or [
+                unknown.at(f"input '{axis[0]}'")
+            ]
+        elif other:
+            message = (
+                f"Its axis {axis[1]} is {size} in the example and {other.sizes[axis]} in "
+                f"{other.title}, but it is not declared dynamic."
+            )
+            fix = "Add it to dynamic_shapes, or leave that setting out."
+            findings.append(Cause(message, fix, DYNAMIC_AXES).at(f"input '{axis[0]}'"))
+    return findings
+
+
+def of_repair(symptom: str) -> Finding:
+    fix = (
+        "Ask what is special about these inputs, such as padding or an empty result, and "
+        "what original does for them. Both must also have the same weights."
+    )
+    return Cause(f"The repair has changed the model. {symptom}", fix, REPAIR).at("subject")
+
+
+def of_skipped_padding(symptom: str, setting: str) -> Finding:
+    message = (
+        f"{symptom} Without gradients, PyTorch's transformer layers skip the padding, with "
+        "nested tensors. The file computes it, as PyTorch does in training."
+    )
+    fix = (
+        "Set the outputs at padded positions to zero with masked_fill, or build the "
+        "encoder with enable_nested_tensor=False."
+    )
+    return Cause(message, fix, WRONG_EXPORT).at(setting)
 
 
 def _operator(node: torch.fx.Node) -> object:
@@ -66,7 +113,7 @@ def wrong_translation(job: Job, exported: Exported, case: Case, symptom: str) ->
     model.graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for _, name in pairs)
     watched = exported.path.with_name("watched.onnx")
     watched.write_bytes(model.SerializeToString())
-    reply = job.run(Version("every tensor", watched), case)
+    reply = job.runner.run("", watched, case.feed, task="run bare")
     watched.unlink()
 
     for (node, name), actual in zip(pairs, reply.value or (), strict=False):

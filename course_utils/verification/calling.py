@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -12,16 +12,12 @@ from ..doctor.report import WrongCall
 from ..doctor.running.runner import Feed
 from ..measuring.comparison import to_array
 from .cases import tensors_in
-from .settings import Inputs
+from .settings import Inputs, unwrapped
 from .snapshot import Snapshot
 from .values import Tensors, named, rebuilt, results_in
+from .watchdog import Value, Watchdog
 
-
-def unwrapped(model: Any) -> Any:
-    """DataParallel and torch.compile compute what the module inside does, and hide its names."""
-    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return unwrapped(model.module)
-    return unwrapped(model._orig_mod) if hasattr(model, "_orig_mod") else model
+_EXPORT_SECONDS = 300  # at least
 
 
 def _parameters(model: Any) -> dict[str, inspect.Parameter]:
@@ -89,9 +85,14 @@ class Model:
     """`subject` or `original`. Each trial starts from the state in which the user gave it."""
 
     def __init__(
-        self, setting: str, given: Any, example: Inputs, keep: Sequence[str] | None
+        self,
+        setting: str,
+        given: Any,
+        example: Inputs,
+        keep: Sequence[str] | None,
+        watchdog: Watchdog,
     ) -> None:
-        self.setting, self.code = setting, unwrapped(given)
+        self.setting, self.code, self.watchdog = setting, unwrapped(given), watchdog
         in_order = count_in_order(setting, self.code, list(example))
         self.flat = Flat(self.code, example, in_order, keep)
         self._as_given = Snapshot(self.code)
@@ -107,14 +108,27 @@ class Model:
         finally:
             self._as_given.restore()
 
-    @torch.no_grad()
-    def call_with(self, tensors: Tensors) -> Feed:
+    def exporting(self, export: Callable[[], Value]) -> Value:
+        seconds = max(_EXPORT_SECONDS, 10 * self.watchdog.seconds)
+        return self.watchdog.run("the export", export, seconds)
+
+    def call_with(self, tensors: Tensors, mode: AbstractContextManager[Any] | None = None) -> Feed:
         """The model gets these very tensors, and keeps what it remembers."""
-        found = self.flat.results([tensors[name] for name in self.flat.names])
-        self.left_out |= {name for name, part in found.items() if not torch.is_tensor(part)}
-        return {
-            name: to_array(part).copy() for name, part in found.items() if torch.is_tensor(part)
-        }
+
+        def call() -> Feed:
+            with torch.no_grad(), mode or nullcontext():
+                found = self.flat.results([tensors[name] for name in self.flat.names])
+                self.left_out |= {name for name, one in found.items() if not torch.is_tensor(one)}
+                return {
+                    name: to_array(one).copy()
+                    for name, one in found.items()
+                    if torch.is_tensor(one)
+                }
+
+        slower = 1 if mode is None else 10
+        return self.watchdog.run(
+            f"the call of {self.setting}", call, slower * self.watchdog.seconds
+        )
 
     def call(self, tensors: Tensors) -> Feed:
         return self.call_with({name: tensor.clone() for name, tensor in tensors.items()})

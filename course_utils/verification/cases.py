@@ -9,20 +9,23 @@ import torch
 
 from ..doctor.report import Finding, WrongCall
 from ..doctor.running.runner import Feed
-from .result import SETTINGS, Cause
+from .advice import SETTINGS, TYPES, Cause
 from .settings import WHERE_INPUTS_DIFFER, Inputs
+from .sizes.conditions import Axis
 from .values import Tensors, named, rebuilt
 
-Axis = tuple[str, int]  # an input's name, and a place in its shape
 Axes = dict[Axis, Any]  # for each dynamic axis, a name or a torch.export.Dim
 
 
 def in_order_of(names: list[str], outputs: Feed) -> Feed:
-    """Outputs are matched by name if they have the same names, and otherwise by their order."""
-    return {name: outputs[name] for name in names} if outputs.keys() == set(names) else outputs
+    """The outputs under these names. Equal names are matched first, and the rest in order."""
+    if len(names) != len(outputs):
+        return outputs
+    rest = (array for name, array in outputs.items() if name not in names)
+    return {name: outputs[name] if name in outputs else next(rest) for name in names}
 
 
-@dataclass
+@dataclass(eq=False)
 class Case:
     """One set of inputs, and the right outputs for it."""
 
@@ -103,16 +106,22 @@ def changed_options(example: Inputs, title: str, inputs: Inputs) -> list[Finding
 
 
 def differing_axes(cases: list[Case]) -> Axes:
-    """Axes of different inputs share a name if their sizes are always equal."""
-    names: dict[tuple[int, ...], str] = {}
-    axes: Axes = {}
-    for name, place in cases[0].sizes:
-        sizes = tuple(case.sizes[name, place] for case in cases)
-        if len(set(sizes)) > 1:
-            shared = names.setdefault(sizes, f"size_{len(axes)}")
-            is_taken = shared in (axes.get((name, before)) for before in range(place))
-            axes[name, place] = f"size_{len(axes)}" if is_taken else shared
-    return axes
+    axes = (axis for axis in cases[0].sizes if len({case.sizes[axis] for case in cases}) > 1)
+    return {axis: f"size_{number}" for number, axis in enumerate(axes)}
+
+
+def equal_axes(cases: list[Case], axes: list[Axis]) -> list[list[Axis]]:
+    """Groups of axes, from different inputs, that have one size in each case."""
+    groups: list[list[Axis]] = []
+    for axis in axes:
+        for group in groups:
+            is_equal = all(case.sizes[axis] == case.sizes[group[0]] for case in cases)
+            if is_equal and axis[0] not in (name for name, _ in group):
+                group.append(axis)
+                break
+        else:
+            groups.append([axis])
+    return groups
 
 
 def _declared_axes(declared: Any, example: Inputs) -> Axes:
@@ -146,3 +155,18 @@ def dynamic_axes(declared: Any, example: Inputs, cases: list[Case]) -> Axes:
     if declared is WHERE_INPUTS_DIFFER:
         return differing_axes(cases)
     return _declared_axes(declared or {}, example)
+
+
+def unusable_types(example: Inputs) -> list[Finding]:
+    """The runtimes take NumPy's arrays, and NumPy has neither bfloat16 nor sparse tensors."""
+    findings = []
+    for name, tensor in tensors_in(example).items():
+        try:
+            tensor.numpy()
+        except TypeError:
+            message = f"It is a {tensor.dtype} tensor, which cannot be handed to a runtime."
+            fix = (
+                "Give float32 inputs, with .float(). If the module is bfloat16, call .float() too."
+            )
+            findings.append(Cause(message, fix, TYPES).at(f"input '{name}'"))
+    return findings

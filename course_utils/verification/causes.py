@@ -6,10 +6,7 @@ from pathlib import Path
 import torch
 
 from ..measuring.failures import full_message
-from .calling import Model
-from .decisions import Decision
-from .lines import Line, chain_of
-from .result import (
+from .advice import (
     BAKED_SIZE,
     CONTROL_FLOW,
     LOOPS,
@@ -22,6 +19,10 @@ from .result import (
     TYPES,
     Cause,
 )
+from .calling import Model
+from .decisions import Decision
+from .lines import Line, chain_of
+from .watchdog import Exited
 
 KEEP_ORIGINAL = "Then set original to the module as it is now, so that the repair is tested."
 LEGACY = (
@@ -113,22 +114,24 @@ def _in_known_library(line: Line | None) -> Cause | None:
     return next((cause for name, cause in _LIBRARY_FILES.items() if file.match(name)), None)
 
 
-def _gist(error: BaseException) -> str:
+def gist(error: BaseException) -> str:
     *_, root = chain_of(error)
     text = " ".join(full_message(root).strip().partition("\n\n")[0].split())
     return f"{type(root).__name__}: {text[:300]}"
 
 
 def _known(error: BaseException) -> Cause | None:
-    text = "\n".join(map(_gist, chain_of(error)))
+    text = "\n".join(map(gist, chain_of(error)))
     text += "".join(str(one).partition("\n")[0] for one in chain_of(error))
     return next((cause for pattern, cause in _ERRORS.items() if re.search(pattern, text)), None)
 
 
 def of_call(error: BaseException, model: Model, title: str) -> Cause:
     """The model fails in PyTorch itself."""
-    start = f"Before any export, {model.setting} fails in PyTorch on {title} ({_gist(error)})."
+    start = f"Before any export, {model.setting} fails in PyTorch on {title} ({gist(error)})."
     fix = "Call the model by hand with these inputs, and correct the inputs or the model."
+    if isinstance(error, Exited):
+        fix = "Raise an ordinary error there, and give inputs that the model accepts."
     cause = _known(error) or Cause("", fix, SETTINGS)
     return cause._replace(message=f"{start} {cause.message}".strip())
 
@@ -141,7 +144,7 @@ def of_export(error: BaseException, line: Line | None) -> Cause:
         REPAIR,
     )
     cause = _in_known_library(line) or _known(error) or unknown
-    return cause._replace(message=f"{cause.message} PyTorch says: {_gist(error)}")
+    return cause._replace(message=f"{cause.message} PyTorch says: {gist(error)}")
 
 
 def of_decision(decision: Decision) -> Cause:

@@ -1,92 +1,133 @@
 """`--check`: are the files of an earlier run still those of today's model?"""
 
+import hashlib
+from functools import partial
 from pathlib import Path
-from typing import Any
+
+import onnx_ir as ir
+import torch
 
 from ..doctor.admission.weights import side_files
-from ..doctor.report import Finding
 from ..loading.graphs import as_model
-from .comparing import symptom_of
-from .folder import MANIFEST, file_hash, read_manifest, weight_hashes
+from ..run_model import INCOMING, MANIFEST, Record, has_hash, read_file
+from . import comparing
+from .advice import SETTINGS, Cause
+from .calling import Model
+from .comparing import stale
+from .exporting import describe
+from .folder import SCRIPT, file_hash, read_manifest
 from .job import Job, Version
-from .result import SETTINGS, Cause
-from .speed import quality_of
+from .ledger import Agreed, Differed, NotRun, Outcome, Topic, unless
+from .lossy import Admission
+from .sizes.limits import Limit
+from .sizes.probing import at_other_sizes
+from .tables import outside_tables
+
+_FIRST_FORMAT = Cause(
+    f"This folder's {SCRIPT} checks neither its files nor its inputs, and threads cannot share it.",
+    f"Verify the model again, without --check. That brings the safe {SCRIPT}.",
+    SETTINGS,
+)
 
 
-def _stale(where: str, message: str) -> Finding:
-    return Cause(message, "Run verify without --check, and ship the new folder.", SETTINGS).at(
-        where
-    )
+def _weight_hashes(model: Model) -> dict[str, str]:
+    """A hash for each parameter and each buffer, by name."""
+    is_module = isinstance(model.code, torch.nn.Module)
+    code = model.code if is_module else torch.nn.ModuleList(model.modules)
+    hashes = {}
+    for name, tensor in (*code.named_parameters(), *code.named_buffers()):
+        raw = tensor.detach().cpu().to_dense().contiguous().reshape(-1).view(torch.uint8).numpy()
+        hashes[name] = hashlib.sha256(raw).hexdigest()
+    return hashes
 
 
 def source_hashes(job: Job) -> dict[str, str]:
     """Of all that the shipped files were made from."""
-    hashes = weight_hashes(model) if (model := job.subject or job.original) else {}
+    hashes = _weight_hashes(job.models[0])
     if file := job.settings.file:
         for name in (file.name, *side_files(as_model(file))):
             hashes[Path(name).name] = file_hash(file.parent / name)
     return hashes
 
 
-def _changed_files(out: Path, manifest: dict[str, Any]) -> list[Finding]:
+def _files(job: Job, out: Path) -> Outcome:
+    job.stored = read_manifest(out)
+    if job.stored is None:
+        return Differed([stale(str(out), f"It holds no {MANIFEST} of a verified run.")])
     findings = []
-    for name, written in manifest["files"].items():
-        if not (out / name).is_file():
-            findings.append(_stale(name, f"{name} is missing."))
-        elif file_hash(out / name) != written:
-            findings.append(_stale(name, f"{name} has changed since it was verified."))
-    return findings
+    for name, written in job.stored["files"].items():
+        try:
+            if not has_hash(name, read_file(out, name), written):
+                findings.append(stale(name, f"{name} has changed since it was verified."))
+        except FileNotFoundError:
+            findings.append(stale(name, f"{name} is missing."))
+    if (out / INCOMING / MANIFEST).exists():
+        findings.append(stale(str(out), "The last run was stopped while it moved its files in."))
+    if job.stored["format"] == 1:
+        findings.append(_FIRST_FORMAT.at(SCRIPT, "note"))
+    return unless(findings, "each file is as it was verified")
 
 
-def _changed_weights(job: Job, manifest: dict[str, Any]) -> list[Finding]:
+def _weights(job: Job, manifest: Record) -> Outcome:
     now, then = source_hashes(job), manifest["weights"]
     if not (changed := [name for name in now | then if now.get(name) != then.get(name)]):
-        return []
+        return Agreed("the weights are those that were exported")
     names = ", ".join(changed[:5]) + (f" and {len(changed) - 5} more" if changed[5:] else "")
-    return [_stale("subject", f"The weights have changed, and the files have not: {names}.")]
+    return Differed(
+        [stale("subject", f"The weights have changed, and the files have not: {names}.")]
+    )
 
 
-def _changed_results(job: Job, version: Version) -> list[Finding]:
-    if version.is_lossy:
-        score, least = quality_of(job, version), job.settings.min_quality
-        if score is None or least is None:
-            cause = Cause(
-                f"{version.name} is lossy, and was not measured.", "Set quality.", SETTINGS
-            )
-            job.result.leave_open(f"the quality of {version.name}", cause)
-        elif not score >= least:
-            return [_stale(version.name, f"Its quality is {score:.3f}, and it needs {least}.")]
-        return []
+def _names(job: Job, manifest: Record) -> Outcome:
+    """A caller of the folder finds each input and each output by its name."""
+    if (names := set(job.cases[0].tensors)) != set(manifest["inputs"]):
+        return Differed(
+            [stale("inputs", f"The files take {manifest['inputs']}, not {sorted(names)}.")]
+        )
+    # A file has names of its own, and the first format does not hold those of its original.
+    then = manifest.get("returns") or (manifest["outputs"] if job.subject else job.returns)
+    if set(then) != set(job.returns):
+        return Differed([stale("outputs", f"The model returned {then}, and now {job.returns}.")])
     for case in job.cases:
-        if (reply := job.run(version, case)).reached_limit:
-            job.note_limit(f"{version.name} on {case.title}", reply)
-            break
-        if symptom := symptom_of(job, version, case, reply):
-            message = f"The weights are the same, so the code or the inputs have changed. {symptom}"
-            return [_stale("subject", message)]
-    return []
+        case.arrange(manifest["inputs"], then)
+        case.arrange(manifest["inputs"], manifest["outputs"])
+    return Agreed()
+
+
+def _old_script() -> Outcome:
+    return NotRun(f"This folder's {SCRIPT} does not refuse them.", is_needed=False)
 
 
 def check_folder(job: Job, out: Path) -> None:
-    result = job.result
-    if (manifest := read_manifest(out)) is None:
-        result.add([_stale(str(out), f"It holds no {MANIFEST} of a verified run.")])
+    ledger = job.ledger
+    ledger.examine(Topic.FOLDER, "the folder's files", partial(_files, job, out))
+    if (manifest := job.stored) is None:
         return
-    result.add(_changed_files(out, manifest), "each file is as it was verified")
-    result.add(_changed_weights(job, manifest), "the weights are those that were exported")
-    if (names := set(job.cases[0].tensors)) != set(manifest["inputs"]):
-        result.add([_stale("inputs", f"The files take {manifest['inputs']}, not {sorted(names)}.")])
-    if result.faults:
+    ledger.examine(Topic.FILE, "the weights", partial(_weights, job, manifest))
+    ledger.examine(
+        Topic.FILE, "the names of the inputs and outputs", partial(_names, job, manifest)
+    )
+    if not ledger.is_clear:
         return
 
     job.say("running the files")
-    for case in job.cases:
-        case.arrange(manifest["inputs"], manifest["outputs"])
-    findings = []
-    for name, one in manifest["versions"].items():
-        version = Version(name, out.absolute() / one["file"], one["precision"], one["lossy"])
-        findings += _changed_results(job, version)
-    result.add(findings, "" if result.undecided else "every version still agrees with the model")
-    result.not_examined.append("sizes beyond the given inputs, as nothing was exported")
-    result.files = [str(out / name) for name in (*manifest["files"], MANIFEST)]
-    result.finished = True
+    versions = [
+        Version(name, out.absolute() / one["file"], one["precision"], one["lossy"])
+        for name, one in manifest["versions"].items()
+    ]
+    job.exact = [version for version in versions if not version.is_lossy]
+    exported = describe(ir.load(job.exact[0].file), job.exact[0].file)
+    is_current = manifest["format"] > 1
+    job.set_rules(manifest if is_current else exported.rules | {"lookups": []})
+    # What the module refuses is found anew, as today's code may refuse other sizes.
+    job.limits += [Limit.of_record(one) for one in job.rules["limits"] if one["kind"] != "module"]
+    if not (comparing.on_given_inputs(job, exported) and at_other_sizes(job, exported)):
+        return
+    if is_current:
+        outside_tables(job)
+    else:
+        ledger.examine(Topic.TABLES, Topic.TABLES.value, _old_script)
+    admission = Admission(job, is_needed=True)
+    if all(admission.examine(version) for version in versions if version.is_lossy):
+        ledger.examine_all(Topic.VERSIONS, [], "every version still agrees with the model")
+    job.result.files = [str(out / name) for name in (*manifest["files"], MANIFEST)]

@@ -1,207 +1,203 @@
-"""Run the file in both runtimes, on the given inputs and at other sizes, against the truth."""
+"""Compare the file's outputs with the truth, and explain a difference."""
 
-import time
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import torch
 
 from ..doctor.report import Finding
-from ..doctor.running.runner import Reply
-from . import blame, sizes
-from .cases import Axes, Case, axis_text, in_order_of
+from ..doctor.running.runner import Feed
+from . import blame
+from .advice import SETTINGS, TOLERANCE, WRONG_EXPORT, Cause
+from .calling import Model
+from .cases import Case, in_order_of
 from .differences import difference, with_ties_in_order
 from .exporting import Exported
-from .in_pytorch import without_fast_path
 from .job import Job, Version
-from .result import BAKED_SIZE, DYNAMIC_AXES, SIZE_BRANCH, TOLERANCE, WRONG_EXPORT, Cause
+from .ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic
+from .rounding import Rounding
+from .trouble import Trouble
 
-_SLOW_CALL = 5  # seconds. A larger input could then use up the memory.
-_ROUNDING = 1e-4  # of an output's largest value
 _NOTICEABLE = 0.1  # of the range of an output's values
+_MAY_BE_ROUNDING = (
+    "That is little, so it may be rounding. If your task allows it, set atol. If you do not need "
+    "this output, name the others in keep_outputs."
+)
 
 
-def symptom_of(job: Job, version: Version, case: Case, reply: Reply) -> str:
-    """What is wrong with this reply. Empty if nothing is."""
-    if not reply:
-        return f"{version.name} fails on {case.title}: {reply.error}"
-    gap = difference(reply.value, case.truth, job.settings.atol, case.feed)
-    return gap and f"{version.name} differs from PyTorch on {case.title}. {gap}"
+@dataclass(frozen=True)
+class Mismatch:
+    text: str
+    outputs: list[np.ndarray] | None = None  # None if there was an error
+    is_unclear: bool = False  # it neither agrees nor shows a fault
+    is_in_all: bool = True  # versions
 
 
-def _is_rounding(reply: Reply, case: Case) -> bool:
-    scales = (
-        np.abs(right).max(initial=0) for right in case.truth.values() if right.dtype.kind == "f"
-    )
-    return bool(reply) and not difference(
-        reply.value, case.truth, _ROUNDING * max(scales, default=0), {}
-    )
+class Judge:
+    """For one case: by the given atol, or else by what rounding can do."""
+
+    def __init__(self, job: Job, case: Case) -> None:
+        assert job.reference
+        self.atol, self.case, self.job = job.settings.atol, case, job
+        self.rounding = Rounding(job.reference, case, job.largest)
+
+    def _hidden_by_atol(self, outputs: list[np.ndarray]) -> str:
+        outputs = with_ties_in_order(outputs, list(self.case.truth.values()))
+        for actual, (name, right) in zip(outputs, self.case.truth.items(), strict=True):
+            if (spread := self.job.spreads.get(name)) is None:
+                continue
+            finite = np.isfinite(right)
+            gap = np.abs(actual[finite] - right[finite]).max(initial=0)
+            if gap > _NOTICEABLE * spread and self.rounding.difference(outputs):
+                return (
+                    f"The values of '{name}' differ by {gap:.2g}. That is within atol, but all "
+                    f"its values lie within {spread:.2g} of each other."
+                )
+        return ""
+
+    def mismatch(self, outputs: list[np.ndarray]) -> Mismatch | None:
+        case = self.case
+        if self.atol is None:
+            told = self.rounding.difference(outputs)
+        elif not (told := difference(outputs, case.truth, self.atol, case.feed)):
+            hidden = self._hidden_by_atol(outputs)
+            return Mismatch(hidden, outputs, is_unclear=True) if hidden else None
+        if not told:
+            return None
+        if self.atol is not None and case in self.job.cases:  # the user has drawn the line
+            return Mismatch(told, outputs)
+        is_unclear = not self.rounding.difference(outputs) or self.rounding.may_explain(outputs)
+        return Mismatch(told, outputs, is_unclear)
+
+    def unclear(self, mismatch: Mismatch) -> NotRun:
+        fix = _MAY_BE_ROUNDING if self.atol is None else "Remove atol, or lower it."
+        note = Cause(mismatch.text, fix, TOLERANCE).at("atol", "note")
+        return NotRun("The tolerance cannot tell whether the difference is a fault.", [note])
 
 
-def _explain(
-    job: Job, exported: Exported, case: Case, right: list[Case], reply: Reply, symptom: str
+def holds_nan(case: Case) -> bool:
+    return any(np.isnan(right).any() for right in case.truth.values())
+
+
+def stale(where: str, message: str) -> Finding:
+    fix = "Run verify without --check, and ship the new folder."
+    return Cause(message, fix, SETTINGS).at(where)
+
+
+def versions_that_answer(job: Job, case: Case) -> list[Version]:
+    return [version for version in job.exact if job.run(version, case)]
+
+
+def first_mismatch(job: Job, case: Case) -> Mismatch | None:
+    """Among the exact versions. One that shows a fault comes before one that is unclear."""
+    judge, found = Judge(job, case), []
+    for version in job.exact:
+        if not (reply := job.run(version, case)):
+            found.append(Mismatch(f"{version.name} fails on {case.title}: {reply.error}"))
+        elif mismatch := judge.mismatch(reply.value):
+            told = f"{version.name} differs from PyTorch on {case.title}. {mismatch.text}"
+            found.append(Mismatch(told, mismatch.outputs, mismatch.is_unclear))
+    if not found:
+        return None
+    worst = min(found, key=lambda one: one.is_unclear)
+    return Mismatch(worst.text, worst.outputs, worst.is_unclear, len(found) == len(job.exact))
+
+
+def _without_fast_path(model: Model, case: Case) -> Feed:
+    """Without gradients, nn.TransformerEncoder takes a shortcut that the exporter never takes."""
+    before = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        return in_order_of(list(case.truth), model.first_call(case.tensors))
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)
+
+
+def _is_skipped_padding(job: Job, case: Case, outputs: list[np.ndarray]) -> bool:
+    assert job.reference
+    with suppress(Exception):
+        plain = Case(case.title, case.tensors, _without_fast_path(job.reference, case))
+        return not difference(outputs, plain.truth, 1e-4 * max(job.largest.values()), {}) and bool(
+            difference(list(plain.truth.values()), case.truth, 1e-4 * max(job.largest.values()), {})
+        )
+    return False
+
+
+def repair_mismatch(job: Job, case: Case) -> Mismatch | None:
+    """Does subject differ from original, before any export?"""
+    assert job.subject
+    outputs = in_order_of(list(case.truth), job.subject.first_call(case.tensors))
+    if not (mismatch := Judge(job, case).mismatch(list(outputs.values()))):
+        return None
+    told = f"Already in PyTorch, subject differs from original on {case.title}. {mismatch.text}"
+    return Mismatch(told, mismatch.outputs, mismatch.is_unclear)
+
+
+def _causes(
+    job: Job, exported: Exported, case: Case, right: list[Case], mismatch: Mismatch
 ) -> list[Finding]:
     assert job.reference
-    if _is_rounding(reply, case):
-        fix = (
-            "That is little beside the largest values, so it may be rounding. If your task allows "
-            "it, raise atol. If you do not need this output, name the others in keep_outputs."
-        )
+    symptom, outputs = mismatch.text, mismatch.outputs
+    if job.subject and job.original:
+        with suppress(Exception):  # then subject refuses these inputs, and the file with it
+            if (changed := repair_mismatch(job, case)) and not changed.is_unclear:
+                return [blame.of_repair(changed.text)]
+    if outputs and not Rounding(job.reference, case, job.largest).difference(outputs):
+        fix = _MAY_BE_ROUNDING.replace("set atol", "raise atol, or remove it")
         return [Cause(symptom, fix, TOLERANCE).at("atol")]
-    with suppress(Exception):
-        plain = without_fast_path(job.reference, case)
-        if reply and not difference(reply.value, plain, job.settings.atol, {}):
-            message = (
-                f"{symptom} Without gradients, PyTorch's transformer layers skip the padding, with "
-                "nested tensors. The file computes it, as PyTorch does in training."
-            )
-            fix = (
-                "Set the outputs at padded positions to zero with masked_fill, or build the "
-                "encoder with enable_nested_tensor=False."
-            )
-            return [Cause(message, fix, WRONG_EXPORT).at(job.reference.setting)]
-
     broken = blame.broken_decisions(exported, case, right) if right else []
+    if not mismatch.is_in_all:  # then a runtime is the suspect
+        return blame.ask_the_doctor(exported, case, job.runner.timeout, symptom) or [
+            blame.of_decision(one, symptom) for one in broken[:1]
+        ]
+    if outputs and _is_skipped_padding(job, case, outputs):
+        return [blame.of_skipped_padding(symptom, job.reference.setting)]
     if broken and (broken[0].is_number or not broken[0].function):
         return [blame.of_decision(broken[0], symptom)]
     if finding := blame.wrong_translation(job, exported, case, symptom):
         return [finding]
     if broken:
         return [blame.of_decision(broken[0], symptom)]
-    fix = "Look for code that behaves in another way during an export, or for other weights."
-    unknown = Cause(f"{symptom} The cause was not found.", fix, WRONG_EXPORT).at(exported.path.name)
-    return blame.ask_the_doctor(exported, case, job.runner.timeout, symptom) or [unknown]
+    return blame.ask_the_doctor(exported, case, job.runner.timeout, symptom)
 
 
-def _note_wide_tolerance(job: Job, case: Case, outputs: list[np.ndarray]) -> None:
-    """With outputs that are tiny or nearly equal, even a wrong file is within atol."""
-    outputs = with_ties_in_order(outputs, list(case.truth.values()))
-    for actual, (name, right) in zip(outputs, case.truth.items(), strict=True):
-        finite = np.isfinite(right)
-        if right.dtype.kind != "f" or finite.sum() < 2:
-            continue
-        gap, spread = np.abs(actual[finite] - right[finite]).max(), np.ptp(right[finite])
-        if spread > _ROUNDING * np.abs(right[finite]).max() and gap > max(
-            _NOTICEABLE * spread, 1e-6
-        ):
-            message = (
-                f"On {case.title}, it differs by {gap:.2g}. That is within atol, but all its "
-                f"values lie within {spread:.2g} of each other."
-            )
-            cause = Cause(message, "Lower atol, or leave it out with keep_outputs.", TOLERANCE)
-            job.result.leave_open(f"the small values of '{name}'", cause, f"output '{name}'")
-            return
-
-
-def _holds(
-    job: Job, exported: Exported, versions: list[Version], case: Case, right: list[Case]
-) -> bool:
-    replies = {version: job.run(version, case) for version in versions}
-    for version, reply in replies.items():
-        if reply.reached_limit:
-            job.note_limit(f"{version.name} on {case.title}", reply)
-            return False
-    symptoms = {
-        version: symptom_of(job, version, case, reply) for version, reply in replies.items()
-    }
-    wrong = [version for version in versions if symptoms[version]]
-    if not wrong:
-        _note_wide_tolerance(job, case, replies[versions[0]].value)
-        return True
-
+def explain(
+    job: Job, exported: Exported, case: Case, right: list[Case], mismatch: Mismatch
+) -> list[Finding]:
+    """At least one fault. `right` has the cases on which the file agreed."""
+    if job.stored:
+        message = "The weights are the same, so the code or the inputs have changed."
+        return [stale("subject", f"{message} {mismatch.text}")]
     job.say("looking for the cause")
-    reply, symptom = replies[wrong[0]], symptoms[wrong[0]]
     findings = []
-    if wrong != versions and not _is_rounding(reply, case):  # then a runtime is the suspect
-        findings = blame.ask_the_doctor(exported, case, job.runner.timeout, symptom)
-    job.result.add(findings or _explain(job, exported, case, right, reply, symptom))
-    return False
+    with suppress(Trouble):  # the difference stands, even if its cause is out of reach
+        findings = _causes(job, exported, case, right, mismatch)
+    fix = "Look for code that behaves in another way during an export, or for other weights."
+    unknown = Cause(f"{mismatch.text} The cause was not found.", fix, WRONG_EXPORT)
+    return findings or [unknown.at(exported.path.name)]
 
 
-def frozen_axes(exported: Exported, cases: list[Case], axes: Axes) -> list[Finding]:
-    """Axes that must be dynamic, and have a fixed size in the file."""
-    findings = []
-    for axis, size in cases[0].sizes.items():
-        if axis in exported.dynamic_axes:
-            continue
-        other = next((case for case in cases if case.sizes[axis] != size), None)
-        if axis in axes:
-            symptom = f"So {axis_text(axis)} has the fixed size {size} in the file."
-            changed = cases[0].sizes | {one: size + 1 for one in axes if axes[one] == axes[axis]}
-            broken = [d for d in exported.decisions if d.line and not d.holds_for(changed)]
-            fix = "Give the example a size of 2 or more. If forward needs one size, keep it fixed."
-            unknown = Cause(f"The exporter has frozen a size. {symptom}", fix, BAKED_SIZE)
-            findings += [blame.of_decision(one, symptom) for one in broken[:1]] or [
-                unknown.at(f"input '{axis[0]}'")
-            ]
-        elif other:
-            message = (
-                f"Its axis {axis[1]} is {size} in the example and {other.sizes[axis]} in "
-                f"{other.title}, but it is not declared dynamic."
-            )
-            fix = "Add it to dynamic_shapes, or leave that setting out."
-            findings.append(Cause(message, fix, DYNAMIC_AXES).at(f"input '{axis[0]}'"))
-    return findings
+def _on_given_case(job: Job, exported: Exported, number: int) -> Outcome:
+    case = job.cases[number]
+    if not (mismatch := first_mismatch(job, case)):
+        return Agreed()
+    if mismatch.is_unclear:
+        return Judge(job, case).unclear(mismatch)
+    return Differed(explain(job, exported, case, job.cases[:number], mismatch))
 
 
-def on_given_inputs(job: Job, exported: Exported, versions: list[Version]) -> None:
-    right: list[Case] = []
-    for case in job.cases:
-        if not _holds(job, exported, versions, case, right):
-            return
-        right.append(case)
-    job.result.passed.append(
-        f"both runtimes agree with {job.reference and job.reference.setting} within "
-        f"atol={job.settings.atol:g}, on all {len(right)} sets of inputs"
-    )
-
-
-def _is_affordable(job: Job, wanted: sizes.Sizes) -> bool:
-    """Go up to a large size step by step, and stop if the calls become slow."""
+def on_given_inputs(job: Job, exported: Exported) -> bool:
     assert job.reference
-    start = job.cases[0]
-    given = max(sizes.count_values(case.sizes) for case in job.cases)
-    if sizes.count_values(wanted) > max(sizes.MOST_VALUES, 2 * given):
-        return False
-    step = start.sizes
-    while (step := {axis: min(2 * step[axis], size) for axis, size in wanted.items()}) != wanted:
-        started = time.monotonic()
-        with suppress(Exception):
-            job.reference.first_call(sizes.resized(start, step).tensors)
-        if time.monotonic() - started > _SLOW_CALL:
-            return False
-    return True
 
+    def examinations() -> Iterator[tuple[str, Examination]]:
+        for number, case in enumerate(job.cases):
+            yield f"the file on {case.title}", partial(_on_given_case, job, exported, number)
 
-def at_other_sizes(job: Job, exported: Exported, versions: list[Version]) -> None:
-    assert job.reference
-    if not all(job.cases[0].sizes.values()):
-        job.result.not_examined.append("other sizes, because the first inputs are empty")
-        return
-    probes, tried = sizes.plan(exported, job.cases), 0
-    for number, probe in enumerate(probes):
-        is_users_branch = probe.decision and probe.decision.line and not probe.decision.function
-        case = None
-        if number < sizes.MOST_PROBES and _is_affordable(job, probe.sizes):
-            case = sizes.resized(job.cases[0], probe.sizes)
-        elif probe.decision and is_users_branch:
-            message = f"It holds only for {probe.decision}. Other sizes are too large to try."
-            fix = "Add such an input to other_inputs, or remove the branch that you do not need."
-            what = f"sizes for which {probe.decision} is false"
-            job.result.leave_open(what, Cause(message, fix, SIZE_BRANCH), probe.decision.line or "")
-        if case is None:
-            continue
-        try:
-            case.truth = in_order_of(exported.outputs, job.reference.first_call(case.tensors))
-        except Exception:  # PyTorch refuses these sizes too
-            continue
-        if any(np.isnan(right).any() for right in case.truth.values()):
-            continue
-        if not _holds(job, exported, versions, case, job.cases):
-            return
-        tried += 1
-    if tried:
-        job.result.passed.append(f"they also agree at {tried} more size{'s' * (tried > 1)}")
-    if len(probes) > sizes.MOST_PROBES:
-        job.result.not_examined.append(
-            f"{len(probes) - sizes.MOST_PROBES} more sizes that may be special"
-        )
+    atol = job.settings.atol
+    tolerance = "rounding" if atol is None else f"atol={atol:g}"
+    count = f"all {len(job.cases)} sets of inputs" if job.cases[1:] else "the one set of inputs"
+    claim = f"both runtimes agree with {job.reference.setting} within {tolerance}, on {count}"
+    return job.ledger.examine_all(Topic.RUNTIMES, examinations(), claim)

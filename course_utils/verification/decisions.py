@@ -20,8 +20,8 @@ import torch
 from torch._guards import TracingContext
 from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_unbacked_symbols
 
-from .cases import Axis
 from .lines import Line, frames_of_model, line_of_frame, owner
+from .sizes.conditions import Axis, Condition, Sizes
 
 _SYMBOL_FILES = ("sym_node.py", "symbolic_shapes.py", "__init__.py")
 # In each attempt of the exporter. The body of a loop or a branch has arguments with other names.
@@ -30,35 +30,42 @@ _INPUT_AXIS = re.compile(r"L\['(?:tensors|flat_args)'\]\[(\d+)\]\.size\(\)\[(\d+
 
 @dataclass(frozen=True)
 class Decision:
-    condition: Any  # what was assumed, in sympy
-    axes: tuple[tuple[Any, Axis], ...]  # the axis for each of its symbols
+    condition: (
+        Condition | None
+    )  # what was assumed. None if it is not about the inputs' sizes alone.
     line: Line | None
     function: str  # the PyTorch function that asked, or empty if it was plain Python
     is_number: bool  # or else a yes or no
     on_values: bool  # or else on sizes alone
     attempt: ShapeEnv  # each attempt of the exporter has its own
 
-    def holds_for(self, sizes: dict[Axis, int]) -> bool:
-        known = {symbol: sympy.Integer(sizes[axis]) for symbol, axis in self.axes}
-        try:
-            return bool(self.condition.xreplace(known) != sympy.false)
-        except (ZeroDivisionError, AssertionError):  # the sizes are too small for this code
-            return True
+    @property
+    def is_users(self) -> bool:
+        return self.line is not None and owner(self.line.innermost[0]) == "user"
+
+    def holds_for(self, sizes: Sizes) -> bool:
+        return self.condition is None or self.condition.holds(sizes)
 
     def __str__(self) -> str:
-        names = {s: sympy.Symbol(f"{name}.shape[{place}]") for s, (name, place) in self.axes}
-        condition = self.condition
-        if isinstance(condition, sympy.core.relational.Relational):
-            left, right = (side.xreplace(names) for side in condition.args)
-            return f"{left} {condition.rel_op} {right}"
-        return str(condition.xreplace(names))
+        return str(self.condition or "a condition on sizes")
 
 
-def _axes_of(expression: Any, env: ShapeEnv, names: list[str]) -> Iterator[tuple[Any, Axis]]:
-    for symbol in sorted(expression.free_symbols, key=str):
+def _axes_of(expression: Any, env: ShapeEnv, names: list[str]) -> dict[Any, Axis]:
+    axes = {}
+    for symbol in expression.free_symbols:
         for source in env.var_to_sources.get(symbol, [])[:1]:
             if found := _INPUT_AXIS.fullmatch(source.name):
-                yield symbol, (names[int(found[1])], int(found[2]))
+                axes[symbol] = names[int(found[1])], int(found[2])
+    return axes
+
+
+def _condition(expression: Any, axes: dict[Any, Axis]) -> Condition | None:
+    try:
+        condition = Condition.of(expression, axes)
+        condition.holds(dict.fromkeys(axes.values(), 2))
+    except Exception:  # a symbol without an axis, or a function that Python lacks
+        return None
+    return condition
 
 
 def _line(frame: FrameType) -> Line | None:
@@ -88,10 +95,30 @@ def _function(frame: FrameType) -> str:
 def recording(names: list[str], *, keep_symbols: bool = False) -> Iterator[list[Decision]]:
     """`names` are the inputs'. `keep_symbols` lets a size stay a symbol after it was frozen.
 
-    PyTorch has no public way to see each decision with its stack, so this wraps a private method.
+    PyTorch has no public way to see each decision with its stack, so this wraps private methods.
     """
     decisions: list[Decision] = []
-    evaluate = ShapeEnv.evaluate_sym_node
+    evaluate, expect = ShapeEnv.evaluate_sym_node, ShapeEnv.guard_or_defer_runtime_assert
+    conditions: dict[tuple[ShapeEnv, Any], Condition | None] = {}
+
+    def note(env: ShapeEnv, assumed: Any, *, is_number: bool, on_values: bool) -> None:
+        if (env, assumed) not in conditions:
+            conditions[env, assumed] = _condition(assumed, _axes_of(assumed, env, names))
+        frame = sys._getframe(2)
+        decisions.append(
+            Decision(
+                conditions[env, assumed], _line(frame), _function(frame), is_number, on_values, env
+            )
+        )
+
+    def record_check(env: ShapeEnv, asked: Any, *more: Any, **options: Any) -> Any:
+        """For what PyTorch requires of sizes, such as that two can be added."""
+        if asked.free_symbols and not free_unbacked_symbols(asked):
+            is_met = bool(asked.xreplace(env.backed_var_to_val))
+            note(env, asked if is_met else sympy.Not(asked), is_number=False, on_values=False)
+            if not is_met:  # PyTorch would put the error off, or raise one of its own
+                return False
+        return expect(env, asked, *more, **options)
 
     def record(env: ShapeEnv, node: Any, *more: Any, **options: Any) -> Any:
         asked = node.expr
@@ -111,11 +138,11 @@ def recording(names: list[str], *, keep_symbols: bool = False) -> Iterator[list[
             condition = sympy.Eq(asked, answer, evaluate=False)
         else:
             condition = asked if answer else sympy.Not(asked)
-        frame, axes = sys._getframe(1), tuple(_axes_of(asked, env, names))
-        decisions.append(
-            Decision(condition, axes, _line(frame), _function(frame), is_number, on_values, env)
-        )
+        note(env, condition, is_number=is_number, on_values=on_values)
         return answer
 
-    with mock.patch.object(ShapeEnv, "evaluate_sym_node", record):
+    with (
+        mock.patch.object(ShapeEnv, "evaluate_sym_node", record),
+        mock.patch.object(ShapeEnv, "guard_or_defer_runtime_assert", record_check),
+    ):
         yield decisions

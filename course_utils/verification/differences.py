@@ -47,9 +47,8 @@ def _only_at_positions(wrong: np.ndarray) -> str:
     return f"only at {' and '.join(parts)}" if parts else ""
 
 
-def _where(actual: np.ndarray, right: np.ndarray, atol: float, inputs: Feed) -> str:
-    is_exact = right.dtype.kind in "iub"
-    wrong = actual != right if is_exact else ~np.isclose(actual, right, rtol=0, atol=atol)
+def _where(wrong: np.ndarray, right: np.ndarray, inputs: Feed) -> str:
+    wrong = np.atleast_1d(wrong)
     place = _only_at_padding(wrong, inputs) or _only_at_positions(wrong) or "all over the tensor"
     largest = np.abs(right.astype(complex)).max(where=np.isfinite(right), initial=0)
     return (
@@ -86,19 +85,36 @@ def with_ties_in_order(outputs: list[np.ndarray], truth: list[np.ndarray]) -> li
     return outputs
 
 
-def difference(outputs: list[np.ndarray], truth: Feed, atol: float, inputs: Feed) -> str:
-    """Sentences about the outputs that are not right. Empty if all are."""
+def _gaps(actual: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Where the truth is NaN, there is nothing to compare with. That is judged elsewhere."""
+    with np.errstate(all="ignore"):
+        gaps = np.abs(actual.astype(np.result_type(actual, right, float)) - right)
+    is_same = (actual == right) | (right != right)
+    return np.where(is_same, 0, np.where(gaps > 0, gaps, np.inf))
+
+
+def difference(outputs: list[np.ndarray], truth: Feed, allowed: float | Feed, inputs: Feed) -> str:
+    """Sentences about the outputs that are not right. Empty if all are.
+
+    `allowed` is an atol, or for each output an array with the tolerance of each value.
+    """
     if len(outputs) != len(truth):
         return f"It has {len(outputs)} outputs, in place of the {len(truth)} in {list(truth)}."
     told = []
     outputs = with_ties_in_order(outputs, list(truth.values()))
     for actual, (name, right) in zip(outputs, truth.items(), strict=True):
-        if actual.shape == right.shape:  # whether a NaN is acceptable is decided elsewhere
-            both_nan = (actual != actual) & (right != right)
-            actual, right = (np.where(both_nan, np.zeros_like(a), a) for a in (actual, right))
-        if comparison := compare(actual, right, atol=atol):
+        if actual.shape != right.shape:
+            told.append(f"The values of '{name}' {compare(actual, right, atol=0)}.")
             continue
-        told.append(f"The values of '{name}' {comparison}.")
-        if actual.shape == right.shape:
-            told[-1] += f" {_where(actual, right, atol, inputs)}."
+        gaps, is_whole = _gaps(actual, right), right.dtype.kind in "iub"
+        wrong = gaps > (allowed[name] if isinstance(allowed, dict) else 0 if is_whole else allowed)
+        if not wrong.any():
+            continue
+        if isinstance(allowed, dict) and not is_whole and np.isfinite(gaps).all():
+            how = f"differ by up to {gaps[wrong].max():.2g}"
+        else:
+            atol = 0 if isinstance(allowed, dict) else allowed
+            known = right == right
+            how = repr(compare(actual[known], right[known], atol=atol))
+        told.append(f"The values of '{name}' {how}. {_where(wrong, right, inputs)}.")
     return " ".join(told[:3])

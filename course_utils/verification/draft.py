@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+import torch._functorch.config
 from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
@@ -19,12 +20,12 @@ from ..doctor.report import Finding, Severity
 from ..exporter_state import dynamic_recurrent_layers
 from ..measuring.failures import quiet
 from . import causes
+from .advice import Cause
 from .calling import Flat, Model
 from .cases import Axes, Case, differing_axes, tensors_in, with_tensors
 from .decisions import Decision, recording
 from .exporting import shapes_argument
 from .lines import Line, line_of_error, line_of_frame, owner
-from .result import Cause
 
 _MOST_SUBMODULES = 30
 
@@ -100,6 +101,11 @@ def _draft(flat: Flat, cases: list[Case], axes: Axes) -> Draft:
     return draft
 
 
+def _drafted(model: Model, flat: Flat, cases: list[Case], axes: Axes) -> Draft:
+    with model.trial():
+        return model.exporting(lambda: _draft(flat, cases, axes))
+
+
 def _calls_of(modules: list[nn.Module], model: Model, case: Case) -> dict[nn.Module, Any]:
     """The arguments of each module's first call."""
     calls: dict[nn.Module, Any] = {}
@@ -132,20 +138,17 @@ def _submodules_alone(model: Model, cases: list[Case]) -> Iterator[Draft]:
             Case("", tensors_in(calls[module][0])) for calls in [first, *others] if module in calls
         ]
         parts = [part for part in parts if part.sizes.keys() == parts[0].sizes.keys()]
-        with model.trial():
-            yield _draft(Flat(module, example, in_order, None), parts, differing_axes(parts))
+        yield _drafted(model, Flat(module, example, in_order, None), parts, differing_axes(parts))
 
 
 def exits_to_numpy(model: Model, cases: list[Case], axes: Axes) -> list[Finding]:
-    with model.trial():
-        obstacles = _draft(model.flat, cases, axes).obstacles
+    obstacles = _drafted(model, model.flat, cases, axes).obstacles
     return [one.at(line or model.setting) for line, one in obstacles.items() if one is causes.NUMPY]
 
 
 def explain_failure(error: Exception, model: Model, cases: list[Case], axes: Axes) -> list[Finding]:
     """`cases` starts with the example."""
-    with model.trial():
-        drafts = [_draft(model.flat, cases, axes)]
+    drafts = [_drafted(model, model.flat, cases, axes)]
     if not drafts[0].is_whole:
         drafts += _submodules_alone(model, cases)
 

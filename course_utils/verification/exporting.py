@@ -10,10 +10,13 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass, NameFixPass
 
 from ..exporter_state import dynamic_recurrent_layers
 from ..measuring.failures import quiet
+from ..run_model import Record
 from .calling import Model
-from .cases import Axes, Axis, Case
+from .cases import Axes, Case
 from .decisions import Decision, recording
 from .lines import Line
+from .lookups import lookups_in
+from .sizes.conditions import Axis
 
 OPSET = 20
 
@@ -24,6 +27,8 @@ class Exported:
     inputs: dict[str, list[int | str]]  # each one's shape, with a name for a dynamic size
     outputs: list[str]
     ports: list[str]  # both, for the report
+    types: dict[str, str]  # of the inputs, by NumPy's names
+    lookups: list[Record]
     lines: dict[str, Line] = field(default_factory=dict)  # by node name
     decisions: list[Decision] = field(default_factory=list)
     took_second_attempt: bool = False
@@ -38,6 +43,21 @@ class Exported:
             if isinstance(size, str)
         }
 
+    @property
+    def rules(self) -> Record:
+        """The manifest's entries by which the folder checks a call."""
+        shapes = {
+            name: [size if isinstance(size, int) else None for size in shape]
+            for name, shape in self.inputs.items()
+        }
+        ports = {"inputs": list(self.inputs), "outputs": self.outputs}
+        return ports | {
+            "types": self.types,
+            "shapes": shapes,
+            "lookups": self.lookups,
+            "limits": [],
+        }
+
 
 def _shape(value: ir.Value) -> list[int | str]:
     return [
@@ -46,16 +66,12 @@ def _shape(value: ir.Value) -> list[int | str]:
     ]
 
 
-def save(model: ir.Model, path: Path) -> Exported:
-    """Write it without the paths and source lines that the exporter stores in each node."""
+def describe(model: ir.Model, path: Path) -> Exported:
     lines = {
         node.name or "": line
         for node in ir.traversal.RecursiveGraphIterator(model.graph)
         if (line := Line.of_text(node.metadata_props.get("pkg.torch.onnx.stack_trace", "")))
     }
-    ClearMetadataAndDocStringPass()(model)
-    ir.save(model, path, external_data=f"{path.name}.data")
-
     inputs = [value for value in model.graph.inputs if not value.is_initializer()]
     ports = [
         f"{kind} {value.name}: {str(value.dtype).lower()} [{', '.join(map(str, _shape(value)))}]"
@@ -63,7 +79,17 @@ def save(model: ir.Model, path: Path) -> Exported:
         for value in values
     ]
     shapes = {str(value.name): _shape(value) for value in inputs}
-    return Exported(path, shapes, [str(one.name) for one in model.graph.outputs], ports, lines)
+    types = {str(value.name): value.dtype.numpy().name for value in inputs if value.dtype}
+    outputs = [str(one.name) for one in model.graph.outputs]
+    return Exported(path, shapes, outputs, ports, types, lookups_in(model), lines)
+
+
+def save(model: ir.Model, path: Path) -> Exported:
+    """Write it without the paths and source lines that the exporter stores in each node."""
+    exported = describe(model, path)
+    ClearMetadataAndDocStringPass()(model)
+    ir.save(model, path, external_data=f"{path.name}.data")
+    return exported
 
 
 def shapes_argument(case: Case, axes: Axes) -> Any:
@@ -74,29 +100,35 @@ def shapes_argument(case: Case, axes: Axes) -> Any:
     return (each,) if axes else None
 
 
-def export(model: Model, example: Case, axes: Axes, outputs: list[str], path: Path) -> Exported:
-    with (
-        model.trial(),
-        quiet(),
-        dynamic_recurrent_layers(),
-        recording(list(example.tensors)) as decisions,
-    ):
-        program = torch.onnx.export(
-            model.flat,
-            tuple(tensor.clone() for tensor in example.tensors.values()),
-            input_names=list(example.tensors),
-            output_names=outputs,
-            dynamic_shapes=shapes_argument(example, axes),
-            opset_version=OPSET,
-            verbose=False,
-        )
-        assert program and program.exported_program
-        NameFixPass()(program.model)  # an inner tensor may have the name of an output
-        exported = save(program.model, path)
+def export(
+    model: Model, example: Case, axes: Axes, outputs: list[str]
+) -> tuple[Any, list[Decision]]:
+    """The exporter's program, and what was decided in the attempt that succeeded."""
+    # A Dim such as 2 * n would hide its axis behind another symbol. The folder enforces it instead.
+    axes = {axis: dim.__name__ if hasattr(dim, "root") else dim for axis, dim in axes.items()}
 
-    exported.program = program.exported_program
-    exported.took_second_attempt = program._capture_strategy == "TorchExportStrictStrategy"
-    values = (node.meta.get("val") for node in exported.program.graph.nodes)
+    def attempt() -> tuple[Any, list[Decision]]:
+        with quiet(), dynamic_recurrent_layers(), recording(list(example.tensors)) as decisions:
+            program = torch.onnx.export(
+                model.flat,
+                tuple(tensor.clone() for tensor in example.tensors.values()),
+                input_names=list(example.tensors),
+                output_names=outputs,
+                dynamic_shapes=shapes_argument(example, axes),
+                opset_version=OPSET,
+                verbose=False,
+            )
+        return program, decisions
+
+    program, decisions = model.exporting(attempt)
+    values = (node.meta.get("val") for node in program.exported_program.graph.nodes)
     attempts = {value.fake_mode.shape_env for value in values if hasattr(value, "fake_mode")}
-    exported.decisions = [one for one in decisions if one.attempt in attempts and one.axes]
+    return program, [one for one in decisions if one.attempt in attempts and not one.on_values]
+
+
+def saved(program: Any, decisions: list[Decision], path: Path) -> Exported:
+    NameFixPass()(program.model)  # an inner tensor may have the name of an output
+    exported = save(program.model, path)
+    exported.program, exported.decisions = program.exported_program, decisions
+    exported.took_second_attempt = program._capture_strategy == "TorchExportStrictStrategy"
     return exported

@@ -1,132 +1,136 @@
 """All that can be learnt before any export: the right outputs, and how the models behave."""
 
 import time
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
 
 from ..doctor.report import WrongCall
-from ..doctor.running.runner import Feed
-from . import causes
+from . import blame, causes
+from .advice import SETTINGS, TOLERANCE, Cause
 from .arguments import writes_into_arguments
 from .behaviour import kept_state, random_draws
 from .calling import Model
-from .cases import Case, in_order_of
-from .differences import alike, difference
+from .cases import in_order_of
+from .comparing import Judge, repair_mismatch
+from .differences import alike
 from .job import Job
+from .ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, unless
 from .lines import line_of_error
-from .result import REPAIR, SETTINGS, Cause
+
+_CONSTANT = 1e-4  # an output whose range is below this share of its values
 
 
-def _call_on_all(job: Job, model: Model) -> list[Feed] | None:
-    results = []
+def _call_on_all(job: Job, model: Model) -> Outcome:
+    """The first model names the outputs, and the last one gives the truth."""
+    names: list[str] = []
     for case in job.cases:
         try:
-            results.append(model.first_call(case.tensors))
+            outputs = model.first_call(case.tensors)
         except Exception as error:
             cause = causes.of_call(error, model, case.title)
-            job.result.add([cause.at(line_of_error(error) or model.setting)])
-            return None
-        if not results[-1] or results[-1].keys() != results[0].keys():
+            return Differed([cause.at(line_of_error(error) or model.setting)])
+        names = names or list(outputs)
+        if not outputs or outputs.keys() != set(names):
             message = (
                 f"A graph has fixed outputs, and at least one. {model.setting} returns the tensors "
-                f"{list(results[-1])} for {case.title}, and {list(results[0])} at first."
+                f"{list(outputs)} for {case.title}, and {names} at first."
             )
             fix = "Return the same tensors for all inputs. A tensor may have no rows."
-            job.result.add([Cause(message, fix, SETTINGS).at(model.setting)])
-            return None
-    return results
+            return Differed([Cause(message, fix, SETTINGS).at(model.setting)])
+        job.returns = job.returns or names
+        case.truth = in_order_of(job.returns, outputs)
+    if unknown := [name for name in job.settings.keep_outputs or () if name not in job.returns]:
+        raise WrongCall(f"keep_outputs names {unknown}, but the outputs are {job.returns}.")
+    if model is job.subject and causes.has_half_precision(model, (torch.bfloat16,)):
+        return Differed([causes.HALF_PRECISION.at("subject")])
+    return Agreed()
 
 
-def _examine_behaviour(job: Job, model: Model) -> None:
+def record_truth(job: Job) -> bool:
+    """Give each case its right outputs."""
+    started = time.monotonic()
+    calls = [(f"the calls of {one.setting}", partial(_call_on_all, job, one)) for one in job.models]
+    is_clear = all(job.ledger.examine(Topic.BEHAVIOUR, *call) for call in calls)
+    # Loading and compiling take longer the larger the model is, and so does a call.
+    seconds = min(round(40 + 300 * (time.monotonic() - started)), 900)
+    job.runner.timeout = job.watchdog.seconds = job.settings.timeout or seconds
+    return is_clear
+
+
+def _behaviour(job: Job, model: Model) -> Outcome:
     cases = job.cases[:3]  # a long list is there for the quality
     if drawn := random_draws(model, cases):
-        job.result.add(drawn)
-        return
-    findings = kept_state(model, cases) + writes_into_arguments(model, cases)
-    job.result.add(findings, f"{model.setting} uses no random numbers, and keeps no state")
+        return Differed(drawn)
+    state, writes = kept_state(model, cases), writes_into_arguments(model, cases)
+    if isinstance(state, NotRun) and isinstance(unless(writes), Agreed):
+        return NotRun(state.because, [*state.findings, *writes])
+    claim = f"{model.setting} uses no random numbers, and keeps no state"
+    return unless([*state.findings, *writes], claim)
 
 
-def _compare_with_original(job: Job, outputs: list[Feed]) -> None:
-    for case, ours in zip(job.cases, outputs, strict=True):
-        if gap := difference(list(ours.values()), case.truth, job.settings.atol, case.feed):
-            message = (
-                f"The repair has changed the model. Already in PyTorch, subject differs from "
-                f"original on {case.title}. {gap}"
-            )
-            fix = (
-                "Ask what is special about these inputs, such as padding or an empty result, and "
-                "what original does for them. Both must also have the same weights."
-            )
-            job.result.add([Cause(message, fix, REPAIR).at("subject")])
-            return
-    job.result.passed.append("subject equals original in PyTorch")
+def _repair(job: Job) -> Outcome:
+    for case in job.cases:
+        if mismatch := repair_mismatch(job, case):
+            if mismatch.is_unclear:
+                return Judge(job, case).unclear(mismatch)
+            return Differed([blame.of_repair(mismatch.text)])
+    return Agreed("subject equals original in PyTorch")
 
 
-def _note_weak_inputs(job: Job) -> None:
-    """Say what these inputs cannot show, even if everything agrees on them."""
+def _weak(cause: Cause, place: str) -> NotRun:
+    return NotRun(cause.message, [cause.at(place, "note")])
+
+
+def _variety(job: Job) -> Outcome:
     first, *rest = job.cases
-    if job.subject and all(alike(case.feed, first.feed) for case in rest):
-        cause = Cause(
-            "other_inputs is the same as the example. Even a wrong export is right for that.",
-            "Give other_inputs other values, and other sizes on each dynamic axis.",
-            SETTINGS,
+    if not all(alike(case.feed, first.feed) for case in rest):
+        return Agreed()
+    message = "other_inputs is the same as the example. Even a wrong export is right for that."
+    fix = "Give other_inputs other values, and other sizes on each dynamic axis."
+    return _weak(Cause(message, fix, SETTINGS), "other_inputs")
+
+
+def _telling_values(job: Job, name: str) -> Outcome:
+    """Could a wrong file agree with this output, on these inputs and with this tolerance?"""
+    values = [case.truth[name] for case in job.cases]
+    if any(np.isnan(one).any() for one in values) or not any(one.size for one in values):
+        message = "In PyTorch, it holds NaN, or is always empty. A wrong file can agree with that."
+        fix = "Give inputs that have a real answer, or leave it out with keep_outputs."
+        return _weak(Cause(message, fix, SETTINGS), f"output '{name}'")
+    atol, spread = job.settings.atol, job.spreads.get(name, 0)
+    if atol and _CONSTANT * job.largest.get(name, 0) < spread <= 2 * atol:
+        message = (
+            f"All its values lie within {spread:.2g} of each other, so with atol={atol:g} even a "
+            "constant answer would pass."
         )
-        job.result.leave_open("any input but the example", cause, "other_inputs")
-    for name in first.truth:
-        values = [case.truth[name] for case in job.cases if name in case.truth]
-        if any(np.isnan(one).any() for one in values) or not any(one.size for one in values):
-            cause = Cause(
-                "In PyTorch, it holds NaN, or is always empty. A wrong file can agree with that.",
-                "Give inputs that have a real answer, or leave it out with keep_outputs.",
-                SETTINGS,
-            )
-            job.result.leave_open(f"the values of '{name}'", cause, f"output '{name}'")
+        fix = "Remove atol. The default tolerance follows the scale of each output."
+        return _weak(Cause(message, fix, TOLERANCE), f"output '{name}'")
+    return Agreed()
 
 
-def _note_what_is_left_out(job: Job, model: Model) -> None:
-    for name in sorted(model.left_out):
-        job.result.not_examined.append(f"'{name}', which is no tensor, and is not in the file")
-    if any(hasattr(module, "generate") for module in model.modules):
-        job.result.not_examined.append("generate(): the file is one forward pass (see chapter 13)")
+def _left_out(because: str) -> Examination:
+    return lambda: NotRun(because, is_needed=False)
 
 
-def record_truth(job: Job) -> list[str] | None:
-    """Give each case its right outputs. Returns the outputs' names, or None if a model fails."""
-    assert job.reference
-    started, results = time.monotonic(), {}
-    for model in filter(None, (job.subject, job.original)):
-        if (outputs := _call_on_all(job, model)) is None:
-            return None
-        results[model] = outputs
-    # Loading and compiling take longer the larger the model is, and so does a call.
-    job.runner.timeout = job.settings.timeout or min(
-        round(40 + 300 * (time.monotonic() - started)), 900
-    )
-
-    names = list(results[job.subject or job.reference][0])
-    if unknown := [name for name in job.settings.keep_outputs or () if name not in names]:
-        raise WrongCall(f"keep_outputs names {unknown}, but the outputs are {names}.")
-    for case, truth in zip(job.cases, results[job.reference], strict=True):
-        case.truth = in_order_of(names, truth)
-
-    if job.subject and causes.has_half_precision(job.subject, (torch.bfloat16,)):
-        job.result.add([causes.HALF_PRECISION.at("subject")])
-        return None
-    for model in results:
-        _examine_behaviour(job, model)
-    if job.subject and job.original and not job.result.faults:
-        _compare_with_original(job, results[job.subject])
-    _note_weak_inputs(job)
-    _note_what_is_left_out(job, job.subject or job.reference)
-    return names
+def _examinations(job: Job) -> Iterator[tuple[str, Examination]]:
+    for model in job.models:
+        yield f"the results of later calls of {model.setting}", partial(_behaviour, job, model)
+    if job.subject and job.original and job.ledger.is_clear:
+        yield "whether subject equals original", partial(_repair, job)
+    if job.subject:
+        yield "any input but the example", partial(_variety, job)
+    for name in job.cases[0].truth:
+        yield f"the values of '{name}'", partial(_telling_values, job, name)
+    for name in sorted(job.models[0].left_out):
+        yield f"'{name}'", _left_out("It is no tensor, and is not in the file.")
+    if any(hasattr(module, "generate") for module in job.models[0].modules):
+        yield "generate()", _left_out("The file is one forward pass (see chapter 13).")
 
 
-def without_fast_path(model: Model, case: Case) -> Feed:
-    """Without gradients, nn.TransformerEncoder takes a shortcut that the exporter never takes."""
-    before = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)
-    try:
-        return in_order_of(list(case.truth), model.first_call(case.tensors))
-    finally:
-        torch.backends.mha.set_fastpath_enabled(before)
+def examine_behaviour(job: Job) -> None:
+    """None of these stops the others, so that one run names as much as it can."""
+    for what, examination in _examinations(job):
+        job.ledger.examine(Topic.BEHAVIOUR, what, examination)

@@ -14,8 +14,6 @@ from pathlib import Path, PurePath
 from types import FrameType
 from typing import Any, Literal, TypeVar
 
-import torch
-
 Place = tuple[str, int]  # a file and a line number
 Seen = TypeVar("Seen")
 _HERE = Path(__file__).parent
@@ -38,7 +36,7 @@ def _in_package(file: str) -> PurePath | None:
 def owner(file: str) -> Literal["user", "library", "machinery"]:
     """A library, such as torchvision, holds models. The machinery runs and exports them."""
     if inside := _in_package(file):
-        is_ours = Path(file).parent == _HERE
+        is_ours = Path(file).is_relative_to(_HERE)
         return "machinery" if is_ours or inside.parts[0] in _MACHINERY else "library"
     folders = (_HERE, Path(sysconfig.get_path("stdlib")))
     is_generated = file.startswith(("<eval_with_key", "<frozen", "<string>"))
@@ -92,8 +90,8 @@ def frames_of_model(frame: FrameType) -> list[FrameType]:
     """This frame and its callers, as far as the place where we called the model."""
 
     def is_inside_the_call(one: FrameType) -> bool:
-        is_callback = one.f_code.co_name == "__torch_function__"
-        return is_callback or os.path.dirname(one.f_code.co_filename) != str(_HERE)
+        is_callback = one.f_code.co_name in ("__torch_function__", "__torch_dispatch__")
+        return is_callback or not one.f_code.co_filename.startswith(f"{_HERE}{os.sep}")
 
     return list(takewhile(is_inside_the_call, (one for one, _ in traceback.walk_stack(frame))))
 
@@ -113,12 +111,14 @@ def chain_of(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def line_of_error(error: BaseException) -> Line | None:
+    from torch.fx import Node  # only here, as the command's first process does without PyTorch
+
     for one in reversed(list(chain_of(error))):
         stack = list(traceback.walk_tb(one.__traceback__))[::-1]
         places = [(frame.f_code.co_filename, number) for frame, number in stack]
         places += [(f.filename, f.lineno) for f in reversed(getattr(one, "real_stack", None) or [])]
         # In its later steps, the exporter works on nodes, which remember their lines.
-        nodes = (v for f, _ in stack for v in f.f_locals.values() if isinstance(v, torch.fx.Node))
+        nodes = (v for f, _ in stack for v in f.f_locals.values() if isinstance(v, Node))
         lines = (Line.of_text(node.stack_trace or "") for node in nodes)
         if line := Line.of(places) or next(filter(None, lines), None):
             return line

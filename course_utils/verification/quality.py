@@ -1,6 +1,9 @@
 """The task's own measure of a lossy model. Three common ones come ready-made."""
 
-from collections.abc import Callable
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -68,3 +71,42 @@ def measure(
             f"quality raised {type(error).__name__}: {error}. It gets two lists of arrays, the "
             "lossy model's outputs and the right ones, and must return one number."
         ) from error
+
+
+def _constants(arrays: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    """Answers for one output that ignore the input: zeros, a mean, and the commonest best class."""
+    yield [np.zeros_like(array) for array in arrays]
+    shapes = np.array([array.shape for array in arrays])
+    wide = [axis for axis in range(arrays[0].ndim) if shapes[:, axis].max() > 1]
+    # The first of several axes counts the samples, and a constant is the same for all of them.
+    axes = [axis for axis in wide if axis > 0] or wide
+    for axis in axes if shapes.all() else []:
+        longest = shapes[:, axis].max()
+        rows = np.concatenate(
+            [_rows_along(array, axis, longest, array.min()) for array in arrays]
+        ).astype(float)
+        commonest = np.bincount(rows.argmax(1)).argmax()
+        for row in (rows.mean(0), rows[rows.argmax(1) == commonest].mean(0)):
+            yield [_repeated(row, array, axis) for array in arrays]
+
+
+def _rows_along(array: np.ndarray, axis: int, length: int, filler: float) -> np.ndarray:
+    rows = np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
+    return np.pad(rows, [(0, 0), (0, length - rows.shape[1])], constant_values=filler)
+
+
+def _repeated(row: np.ndarray, like: np.ndarray, axis: int) -> np.ndarray:
+    shape = [size if place == axis else 1 for place, size in enumerate(like.shape)]
+    return np.broadcast_to(row[: like.shape[axis]].reshape(shape), like.shape).astype(like.dtype)
+
+
+def of_a_constant(quality: Callable[..., float] | str, right: list[Outputs]) -> float:
+    """The best quality that an answer reaches without looking at the input."""
+    for_each_output = [list(_constants(list(arrays))) for arrays in zip(*right, strict=True)]
+    scores = [-math.inf]
+    for number in range(max(map(len, for_each_output))):
+        outputs = [kinds[number % len(kinds)] for kinds in for_each_output]
+        # A measure such as a correlation may be undefined for a constant. Then that fails it.
+        with suppress(WrongCall), warnings.catch_warnings(action="ignore"):
+            scores.append(measure(quality, list(map(list, zip(*outputs, strict=True))), right))
+    return max(score for score in scores if not math.isnan(score))

@@ -1,112 +1,104 @@
-"""The verdict and its findings, for a terminal, a notebook and a program."""
+"""The ledger as a report, for a terminal, a notebook and a program."""
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from ..doctor import report
-from ..doctor.report import Finding, Severity, finding_lines, printable
-from .lines import Line
-
-Verdict = Literal["verified", "failed", "incomplete"]
+from ..doctor.report import Finding, finding_lines, printable
+from .ledger import Agreed, Ledger, NotRun, Verdict
 
 
-class Section(NamedTuple):
-    chapter: str
-    title: str
+@dataclass
+class Facts:
+    """What the run has measured and made. No verdict depends on it."""
 
-
-CONTROL_FLOW = Section(report.PITFALLS, "3. Python control flow")
-BAKED_SIZE = Section(report.PITFALLS, "7. A size baked in, behind a dynamic axis")
-SIZE_BRANCH = Section(report.PITFALLS, "8. A branch on a shape")
-DYNAMIC_AXES = Section(report.PITFALLS, "2. Dynamic shapes not declared")
-TRACING = Section(report.CUSTOM, "An exporter runs your code once, and keeps the tensor operations")
-LOOPS = Section(report.CUSTOM, "A Loop carries values from one iteration to the next")
-TRANSLATION = Section(report.CUSTOM, "A custom operator needs a translation")
-NMS = Section(report.NMS, "Deployment 1: NMS inside the ONNX graph")
-TYPES = Section(report.OPERATORS, "A runtime may not support every data type")
-TOLERANCE = Section(
-    report.EXPORT, "A tolerance belongs between rounding and the smallest real fault"
-)
-WRONG_EXPORT = Section(report.WRONG_NODE, "When the export is the suspect")
-METRIC = Section(report.INT8, "Choose a metric for the quality")
-REPAIR = Section(report.OWN_MODEL, "A repair must be compared with the original")
-SLOW_INT8 = Section(report.PRODUCTION, "INT8 that is slower, or larger")
-SETTINGS = Section(report.OWN_MODEL, "Your own model")
-
-
-class Cause(NamedTuple):
-    message: str
-    fix: str
-    section: Section
-
-    def at(self, place: Line | str, severity: Severity = "fault") -> Finding:
-        inside = place.inside if isinstance(place, Line) else ""
-        message = f"{self.message} It happens inside {inside}." if inside else self.message
-        fix = f'{self.fix} Read the section "{self.section.title}".'
-        return Finding(severity, str(place), message, fix, self.section.chapter)
-
-
-@dataclass(repr=False)
-class Result:
-    """True only for the verdict "verified"."""
-
-    title: str
-    findings: list[Finding] = field(default_factory=list)
-    passed: list[str] = field(default_factory=list)
-    not_examined: list[str] = field(default_factory=list)
     ports: list[str] = field(default_factory=list)  # the file's inputs and outputs
-    versions: list[dict[str, Any]] = field(default_factory=list)  # the speed and quality of each
+    limits: list[str] = field(default_factory=list)  # the sizes that the folder refuses
     oldest_runtime: str = ""
+    versions: list[dict[str, Any]] = field(default_factory=list)  # the speed and quality of each
     timings: str = ""
     chosen: str = ""
     files: list[str] = field(default_factory=list)
-    finished: bool = False  # every step has run
-    undecided: bool = False  # a step could not give an answer
+
+
+@dataclass(repr=False, kw_only=True)
+class Result(Facts):
+    """True only for the verdict "verified"."""
+
+    title: str
+    ledger: Ledger = field(default_factory=Ledger)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.ledger.verdict
+
+    def __bool__(self) -> bool:
+        return self.verdict == "verified"
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The faults, and then the notes. A place is blamed only once."""
+        found = dict.fromkeys(
+            finding for entry in self.ledger.entries for finding in entry.outcome.findings
+        )
+        faults: dict[str, Finding] = {}
+        for finding in found:
+            if finding.severity == "fault":
+                faults.setdefault(finding.where, finding)
+        notes = [one for one in found if one.severity == "note" and one.where not in faults]
+        return [*faults.values(), *notes]
 
     @property
     def faults(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "fault"]
 
     @property
-    def verdict(self) -> Verdict:
-        if self.faults:
-            return "failed"
-        return "verified" if self.finished and not self.undecided else "incomplete"
+    def passed(self) -> list[str]:
+        outcomes = (entry.outcome for entry in self.ledger.entries)
+        return [one.claim for one in outcomes if isinstance(one, Agreed) and one.claim]
 
-    def __bool__(self) -> bool:
-        return self.verdict == "verified"
-
-    def add(self, findings: list[Finding], otherwise: str = "") -> None:
-        """Record the findings of one step, or that it passed. A place is blamed only once."""
-        for finding in findings:
-            if finding not in self.findings and finding.where not in {f.where for f in self.faults}:
-                self.findings.append(finding)
-        self.findings = self.faults + [one for one in self.findings if one.severity == "note"]
-        if otherwise and not findings:
-            self.passed.append(otherwise)
-
-    def leave_open(self, what: str, why: Cause, place: Line | str = "") -> None:
-        """Something that a verdict needs could not be tested."""
-        self.undecided = True
-        self.not_examined.append(what)
-        self.add([why.at(place or self.title, "note")])
+    @property
+    def not_examined(self) -> list[str]:
+        told = [
+            f"{entry.what}. {entry.outcome.because}"
+            for entry in self.ledger.entries
+            if isinstance(entry.outcome, NotRun)
+        ]
+        if topics := self.ledger.open_topics:
+            told.append(", ".join(topic.value for topic in topics))
+        return list(dict.fromkeys(told))
 
     def to_json(self) -> str:
-        fields = asdict(self) | {"verdict": self.verdict}
-        shown = ("verdict", "findings", "files", "not_examined", "passed", "versions", "chosen")
-        return json.dumps({name: fields[name] for name in (*shown, "oldest_runtime")}, indent=2)
+        shown = (
+            "files",
+            "not_examined",
+            "passed",
+            "versions",
+            "chosen",
+            "oldest_runtime",
+            "limits",
+        )
+        ledger = [
+            {"topic": entry.topic.value, "what": entry.what, "outcome": entry.outcome.name}
+            for entry in self.ledger.entries
+        ]
+        report = {"verdict": self.verdict, "findings": list(map(asdict, self.findings))}
+        fields = {name: getattr(self, name) for name in shown}
+        return json.dumps(report | fields | {"ledger": ledger}, indent=2)
 
-    def __repr__(self) -> str:
+    def text(self, findings: list[Finding]) -> str:
         lines = [printable(f"{self.title}: {self.verdict.upper()}")]
         lines += [f"  ok: {printable(text)}" for text in self.passed]
         lines += [f"  not examined: {printable(text)}" for text in self.not_examined]
-        for finding in self.findings:
+        for finding in findings:
             lines += ["", *finding_lines(finding)]
-        if self:
-            lines += ["", *map(printable, self.ports), f"Its {self.oldest_runtime}."]
-        if self.timings:
+        if self and self.ports:
+            lines += ["", *map(printable, self.ports + self.limits), f"Its {self.oldest_runtime}."]
+        if self and self.timings:
             lines += ["", self.timings, "", f"Chosen: {self.chosen}"]
-        if self.files:
+        if self and self.files:
             lines += ["", "Files:", *(f"  {printable(file)}" for file in self.files)]
         return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.text(self.findings)

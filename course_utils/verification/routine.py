@@ -1,11 +1,12 @@
-"""The steps, in order."""
+"""The steps, in order. Each enters its examinations into the ledger."""
 
 import importlib.metadata
 import random
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,22 +15,28 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
-import openvino as ov
 import torch
 
-from ..doctor import examine
+from .. import doctor
 from ..doctor.admission.portability import oldest_runtime
 from ..doctor.report import WrongCall
-from . import blame, comparing, folder, run_model, speed
-from .calling import Model, unwrapped
-from .cases import Axes, Case, case_like, changed_options, dynamic_axes, with_tensors
+from . import blame, comparing, folder, lossy, speed, trouble
+from .advice import SETTINGS, WRONG_EXPORT, Cause
+from .calling import Model
+from .cases import Axes, case_like, changed_options, dynamic_axes, unusable_types, with_tensors
 from .checking import check_folder, source_hashes
 from .draft import exits_to_numpy, explain_failure
-from .exporting import Exported, export, save
-from .in_pytorch import record_truth
+from .exporting import Exported, export, save, saved
+from .in_pytorch import examine_behaviour, record_truth
 from .job import AllLoaded, Job, Version
-from .result import METRIC, SETTINGS, WRONG_EXPORT, Cause, Result
-from .settings import NAMES, Settings
+from .ledger import Agreed, Differed, NotRun, Outcome, Topic, not_run, unless
+from .result import Result
+from .settings import NAMES, OF_OTHER_TOOLS, WHERE_INPUTS_DIFFER, Settings
+from .shipping import Release, ship
+from .sizes.limits import declared_limits
+from .sizes.probing import at_other_sizes
+from .tables import outside_tables
+from .watchdog import FIRST_SECONDS, Watchdog
 
 DEFAULT_OUT = "deployment"
 _SUFFIXES = (".onnx", ".onnx.data", ".xml", ".bin", "_int8.xml", "_int8.bin")
@@ -37,11 +44,6 @@ _NO_ORIGINAL = Cause(
     "Only a file was given, so nothing shows that it equals the model that it came from.",
     "Set original to the module, or to a function that gives the right outputs.",
     SETTINGS,
-)
-_NO_QUALITY = Cause(
-    "calibration is set, and quality is not. Only your task can say whether INT8 is good enough.",
-    'Set quality to "labels", "ranking", "cosine" or a function, and set min_quality.',
-    METRIC,
 )
 
 
@@ -56,147 +58,190 @@ def _own_random_numbers() -> Iterator[None]:
         random.setstate(states[1])
 
 
-def _take_inputs(job: Job) -> tuple[Axes, list[Case]]:
-    """Fill in the job's cases and models. Returns the dynamic axes and the calibration cases."""
-    settings = job.settings
-    example = with_tensors(*next(iter(settings.tests.items())))
-    job.cases = [case_like(example, *pair) for pair in settings.tests.items()]
-    calibration = [case_like(example, *pair) for pair in settings.calibration_inputs.items()]
-    for title, inputs in settings.tests.items():
-        job.result.add(changed_options(example, title, inputs))
-    if settings.original is not None:
-        job.original = Model("original", settings.original, example, settings.keep_outputs)
-    if settings.file:
-        return {}, calibration
-    job.subject = Model("subject", settings.subject, example, settings.keep_outputs)
-    axes = dynamic_axes(settings.dynamic_shapes, example, job.cases)
-    # The exporter may treat a size of 1 as fixed, so it gets inputs without one, if there are any.
-    first = min(job.cases, key=lambda case: any(case.sizes[axis] < 2 for axis in axes))
-    job.cases.sort(key=lambda case: case is not first)
-    return axes, calibration
+def _pinned(name: str) -> str:
+    return f"{name}=={importlib.metadata.version(name)}"
 
 
-def _export(
-    job: Job, subject: Model, axes: Axes, outputs: list[str], path: Path
-) -> Exported | None:
-    job.say("exporting")
-    try:
-        exported = export(subject, job.cases[0], axes, outputs, path)
-    except Exception as error:
-        job.say("the export failed; looking for every cause")
-        job.result.add(explain_failure(error, subject, job.cases, axes))
-        return None
-    findings = exits_to_numpy(subject, job.cases, axes) if exported.took_second_attempt else []
-    job.result.add(findings + comparing.frozen_axes(exported, job.cases, axes), "it exports")
-    return exported
+@dataclass
+class _Routine:
+    job: Job
+    out: Path
+    axes: Axes = field(default_factory=dict)
+    exported: Exported | None = None
+    cpu: dict[str, str] = field(default_factory=dict)
+    release: Release | None = None
 
+    @property
+    def path(self) -> Path:
+        file = self.job.settings.file
+        return self.job.runner.folder / f"{file.stem if file else 'mine'}.onnx"
 
-def _adopt(job: Job, given: Path, path: Path) -> Exported | None:
-    """A file that was exported elsewhere. The doctor first sees whether it is whole."""
-    job.say("examining the file")
-    report = examine(given, job.cases[0].feed, timeout=job.runner.timeout, progress=False)
-    job.result.add(report.faults, "the doctor finds no fault in the file" if report else "")
-    if not job.original:
-        job.result.leave_open("agreement with the original model", _NO_ORIGINAL)
-    if job.result.faults or not job.original:
-        return None
-    if not report.ran:
-        message = " ".join(finding.message for finding in report.findings)
-        job.result.leave_open("its results", Cause(message, "Run the doctor on it.", SETTINGS))
-        return None
-    return save(ir.load(given), path)
+    def _room(self) -> Outcome:
+        folder.require_room(self.out, [self.path.stem + suffix for suffix in _SUFFIXES])
+        return Agreed()
 
+    def _take_inputs(self) -> Outcome:
+        """Fill in the job's cases and models, the dynamic axes and their declared limits."""
+        job, settings = self.job, self.job.settings
+        example = with_tensors(*next(iter(settings.tests.items())))
+        job.cases = [case_like(example, *pair) for pair in settings.tests.items()]
+        job.calibration = [
+            case_like(example, *pair) for pair in settings.calibration_inputs.items()
+        ]
+        model = partial(Model, example=example, keep=settings.keep_outputs, watchdog=job.watchdog)
+        job.original = None if settings.original is None else model("original", settings.original)
+        if not settings.file:
+            job.subject = model("subject", settings.subject)
+            self.axes = dynamic_axes(settings.dynamic_shapes, example, job.cases)
+            # The exporter may treat a size of 1 as fixed, so it gets inputs without one, if it can.
+            first = min(job.cases, key=lambda case: any(case.sizes[one] < 2 for one in self.axes))
+            job.cases.sort(key=lambda case: case is not first)
+        if settings.dynamic_shapes is not WHERE_INPUTS_DIFFER:
+            job.limits = declared_limits(self.axes, job.cases)
+        options = [changed_options(example, *pair) for pair in settings.tests.items()]
+        return unless(unusable_types(example) + [one for findings in options for one in findings])
 
-def _in_runtimes(job: Job, exported: Exported) -> tuple[list[Version], str] | None:
-    """The float versions and the CPU's default precision, if the file converts."""
-    xml = Version("OpenVINO f32", exported.path.with_suffix(".xml"))
-    reply = job.runner.ask("convert", exported.path)
-    if reply.reached_limit:
-        job.note_limit("the conversion to OpenVINO", reply)
-    elif not reply:
-        cause = Cause(
-            f"OpenVINO cannot convert it: {reply.error}", "Run the doctor on it.", WRONG_EXPORT
+    def _export(self) -> Outcome:
+        job, subject, axes = self.job, self.job.subject, self.axes
+        assert subject
+        job.say("exporting")
+        try:
+            with subject.trial():
+                program, decisions = export(subject, job.cases[0], axes, job.returns)
+        except Exception as error:
+            trouble.require_sound_machine(error)
+            job.say("the export failed; looking for every cause")
+            return Differed(explain_failure(error, subject, job.cases, axes))
+        self.exported = exported = saved(program, decisions, self.path)
+        findings = exits_to_numpy(subject, job.cases, axes) if exported.took_second_attempt else []
+        return unless(findings + blame.frozen_axes(exported, job.cases, axes), "it exports")
+
+    def _adopt(self) -> Outcome:
+        """A file that was exported elsewhere. The doctor first sees whether it is whole."""
+        job, given = self.job, Path(str(self.job.settings.file))
+        job.say("examining the file")
+        report = doctor.examine(
+            given, job.cases[0].feed, timeout=job.runner.timeout, progress=False
         )
-        faults = blame.ask_the_doctor(exported, job.cases[0], job.runner.timeout)
-        job.result.add(faults or [cause.at(exported.path.name)])
-    return ([Version("ONNX Runtime", exported.path), xml], reply.value) if reply else None
+        if report.faults:
+            return Differed(report.faults)
+        if not report.ran:
+            message = " ".join(finding.message for finding in report.findings)
+            return not_run(trouble.Trouble(message, "Run the doctor on it."), given.name)
+        if not job.original:
+            return NotRun(_NO_ORIGINAL.message, [_NO_ORIGINAL.at(given.name, "note")])
+        self.exported = save(ir.load(given), self.path)
+        for name, tensor in job.cases[0].tensors.items():  # a file need not declare a shape
+            if tensor.ndim and self.exported.inputs.get(name) == []:
+                self.exported.inputs[name] = ["?"] * tensor.ndim
+        return Agreed("the doctor finds no fault in the file" if report else "")
 
+    def _convert(self, exported: Exported) -> Outcome:
+        job = self.job
+        for case in (*job.cases, *job.calibration):
+            case.arrange(list(exported.inputs), exported.outputs)
+        job.set_rules(exported.rules)
+        xml = self.path.with_suffix(".xml")
+        job.exact = [Version("ONNX Runtime", self.path), Version("OpenVINO f32", xml)]
+        needed = sum(file.stat().st_size for file in self.path.parent.glob("*.onnx*")) + 2**20
+        if (free := shutil.disk_usage(self.path.parent).free) < needed:
+            raise trouble.full_disk(
+                f"the temporary folder has {free:,} bytes, and needs {needed:,}."
+            )
+        if reply := job.ask("convert", self.path):
+            self.cpu = reply.value
+            return Agreed()
+        message = f"OpenVINO cannot convert it: {reply.error}"
+        unknown = Cause(message, "Run the doctor on it.", WRONG_EXPORT).at(self.path.name)
+        return Differed(
+            blame.ask_the_doctor(exported, job.cases[0], job.runner.timeout) or [unknown]
+        )
 
-def _report_text(result: Result) -> str:
-    """For the folder, so without the user's lines."""
-    findings = [replace(note, where="the model") for note in result.findings]
-    processor = ov.Core().get_property("CPU", "FULL_DEVICE_NAME").strip()
-    libraries = ("torch", "onnxruntime", "openvino")
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries)
-    return f"{replace(result, findings=findings)}\n\n{processor}\n{versions}\n"
-
-
-def _ship(job: Job, exported: Exported, versions: list[Version], out: Path) -> None:
-    result = job.result
-    files = [exported.path, exported.path.with_name(f"{exported.path.name}.data")]
-    for xml in dict.fromkeys(version.file for version in versions[1:]):
-        files += [xml, xml.with_suffix(".bin")]
-    files.append(Path(shutil.copyfile(run_model.__file__, job.runner.folder / folder.SCRIPT)))
-    files.append(job.runner.folder / folder.REPORT)
-    result.ports, result.finished = exported.ports, True
-    result.oldest_runtime = oldest_runtime(onnx.load(exported.path, load_external_data=False))
-    files[-1].write_text(_report_text(result), encoding="utf-8")
-    contents = {
-        "chosen": result.chosen,
-        "versions": {
-            one.name: {"file": one.file.name, "precision": one.precision, "lossy": one.is_lossy}
+    def _pack(self, exported: Exported, versions: list[Version]) -> Outcome:
+        job, result = self.job, self.job.result
+        result.ports, result.limits = exported.ports, list(map(str, job.limits))
+        result.oldest_runtime = oldest_runtime(onnx.load(self.path, load_external_data=False))
+        files = [self.path, self.path.with_name(f"{self.path.name}.data")]
+        for xml in dict.fromkeys(version.file for version in versions[1:]):
+            files += [xml, xml.with_suffix(".bin")]
+        records = {
+            one.name: {
+                "file": one.file.name,
+                "precision": one.precision,
+                "lossy": one.is_lossy,
+                "requires": [
+                    "numpy",
+                    _pinned("onnxruntime" if one.file == self.path else "openvino"),
+                ],
+            }
             for one in versions
-        },
-        "inputs": list(exported.inputs),
-        "outputs": exported.outputs,
-        "weights": source_hashes(job),
-    }
-    for kept in folder.ship(out, files, contents):
-        cause = Cause(
-            "You had edited this file, so it was kept.", "Delete it if you wish.", SETTINGS
-        )
-        result.add([cause.at(str(kept), "note")])
-    result.files = [str(out / name) for name in (*(file.name for file in files), folder.MANIFEST)]
+        }
+        manifest = {"chosen": result.chosen, "versions": records, **job.rules}
+        manifest |= {"limits": [limit.record() for limit in job.limits]}
+        manifest |= {"returns": job.returns, "weights": source_hashes(job)}
+        libraries = ", ".join(map(_pinned, ("torch", "onnxruntime", "openvino"))).replace("==", " ")
+        self.release = Release(files, manifest, f"{self.cpu['name']}\n{libraries}")
+        return Agreed()
+
+    def _choose(self, exported: Exported) -> None:
+        job = self.job
+        admitted = lossy.admit(job, self.cpu["precision"])
+        good, earlier = job.exact + admitted.good, folder.read_manifest(self.out) or {}
+        choose = partial(speed.choose, job, admitted.scores, good, earlier.get("chosen", ""))
+        steps = {"the speed": choose, "the manifest": partial(self._pack, exported, good)}
+        if job.ledger.is_clear:
+            job.ledger.examine_all(Topic.VERSIONS, steps.items())
+
+    def run(self, *, check: bool) -> None:
+        job, ledger = self.job, self.job.ledger
+        if not ledger.examine(Topic.SETUP, "the folder for out", Agreed if check else self._room):
+            return
+        if not ledger.examine(Topic.INPUTS, "the inputs", self._take_inputs):
+            return
+        if job.reference:
+            job.say("running it in PyTorch")
+            if not record_truth(job):
+                return
+            examine_behaviour(job)
+            if check:
+                return check_folder(job, self.out)
+
+        if job.subject:
+            ledger.examine(Topic.FILE, "the export", self._export)
+        else:
+            ledger.examine(Topic.FILE, "agreement with the original model", self._adopt)
+        if not (exported := self.exported) or ledger.verdict == "failed":
+            return
+        job.say("running it in ONNX Runtime and OpenVINO")
+        if not ledger.examine(Topic.RUNTIMES, "the conversion", partial(self._convert, exported)):
+            return
+        if comparing.on_given_inputs(job, exported) and ledger.is_clear:
+            job.say("trying other sizes")
+            if at_other_sizes(job, exported) and outside_tables(job):
+                self._choose(exported)
 
 
-def _verify(job: Job, out: Path, *, check: bool) -> None:
-    settings, result = job.settings, job.result
-    stem = settings.file.stem if settings.file else "mine"
-    if not check:
-        folder.require_room(out, [stem + suffix for suffix in _SUFFIXES])
-    axes, calibration = _take_inputs(job)
-    if result.faults:
-        return
-    job.say("running it in PyTorch")
-    if (outputs := record_truth(job) if job.reference else []) is None:
-        return
-    if check and job.reference:
-        return check_folder(job, out)
-
-    path = job.runner.folder / f"{stem}.onnx"
-    if job.subject:
-        exported = _export(job, job.subject, axes, outputs, path)
-    else:
-        exported = _adopt(job, Path(str(settings.file)), path)
-    if not exported or result.faults:
-        return
-    for case in (*job.cases, *calibration):
-        case.arrange(list(exported.inputs), exported.outputs)
-
-    job.say("running it in ONNX Runtime and OpenVINO")
-    if (converted := _in_runtimes(job, exported)) is None:
-        return
-    versions, default = converted
-    comparing.on_given_inputs(job, exported, versions)
-    if not (result.faults or result.undecided):
-        comparing.at_other_sizes(job, exported, versions)
-    if calibration and settings.quality is None:
-        result.leave_open("INT8", _NO_QUALITY, "quality")
-    if result.faults or result.undecided:
-        return
-    versions = speed.choose(job, versions, default, calibration)
-    if not result.undecided:
-        _ship(job, exported, versions, out)
+def examine(
+    settings: Settings,
+    result: Result,
+    watchdog: Watchdog,
+    temporary: Path,
+    out: Path,
+    *,
+    check: bool,
+    progress: bool = True,
+) -> Release | None:
+    """Fill the result's ledger. What may be shipped is left in the temporary folder."""
+    watchdog.seconds = settings.timeout or FIRST_SECONDS
+    with (
+        closing(AllLoaded(temporary, settings.timeout or 300, progress=False)) as runner,
+        _own_random_numbers(),
+        watchdog.noticing_interrupts(),
+    ):
+        routine = _Routine(Job(settings, result, runner, watchdog, progress), out)
+        with result.ledger.recording_errors():
+            routine.run(check=check)
+    return routine.release
 
 
 def verify(
@@ -216,14 +261,15 @@ def verify(
     docs/verify.md explains the other settings: original, dynamic_shapes, atol, keep_outputs,
     calibration, model_type, quality, min_quality and timeout.
     """
-    if unknown := [name for name in more if name not in NAMES]:
-        raise WrongCall(f"There is no setting {unknown[0]}. The settings are {', '.join(NAMES)}.")
+    for name in (name for name in more if name not in NAMES):
+        advice = OF_OTHER_TOOLS.get(name, f"The settings are {', '.join(NAMES)}.")
+        raise WrongCall(f"There is no setting {name}. {advice}")
     settings = Settings(subject, inputs, other_inputs, **more)
-    result = Result(settings.file.name if settings.file else type(unwrapped(subject)).__name__)
-    with (
-        TemporaryDirectory(prefix="onnx-verify-") as temporary,
-        closing(AllLoaded(Path(temporary), settings.timeout or 300, progress=False)) as runner,
-        _own_random_numbers(),
-    ):
-        _verify(Job(settings, result, runner, progress), Path(out), check=check)
+    result = Result(title=settings.title)
+    with result.ledger.recording_errors(), TemporaryDirectory(prefix="onnx-verify-") as temporary:
+        places = Path(temporary), Path(out)
+        if release := examine(
+            settings, result, Watchdog(), *places, check=check, progress=progress
+        ):
+            ship(result, release, Path(out))
     return result

@@ -1,5 +1,6 @@
 """What the user asks for. Each refusal names the setting."""
 
+import ast
 import difflib
 import importlib.util
 import math
@@ -19,9 +20,30 @@ from torch import nn
 from ..doctor.report import WrongCall
 from .lines import line_of_error
 from .quality import READY_MADE
+from .watchdog import Watchdog
 
 Inputs = Mapping[str, Any]
 WHERE_INPUTS_DIFFER: Final = "where the inputs differ"
+_FILE_SECONDS = 3600  # the settings may download a model, or train one
+_NO_TOLERANCE = "The default tolerance follows each output's scale. For a fixed one, set atol."
+OF_OTHER_TOOLS = {
+    "dynamic_axes": 'Set dynamic_shapes, such as {"x": {0: "batch"}}.',
+    **dict.fromkeys(("rtol", "tol", "tolerance"), _NO_TOLERANCE),
+    **dict.fromkeys(
+        ("calibration_data", "calibration_dataset", "calibration_inputs"), "Name it calibration."
+    ),
+    **dict.fromkeys(("example_inputs", "dummy_input"), "Name it inputs."),
+    "test_inputs": "Name it other_inputs.",
+    "input_names": "The file's inputs have the names that they have in inputs.",
+    **dict.fromkeys(("opset", "opset_version"), "For another opset, export by hand."),
+}
+
+
+def unwrapped(model: Any) -> Any:
+    """DataParallel and torch.compile compute what the module inside does, and hide its names."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return unwrapped(model.module)
+    return unwrapped(model._orig_mod) if hasattr(model, "_orig_mod") else model
 
 
 def _require(setting: str, value: object, is_right: bool, wanted: str) -> None:
@@ -44,7 +66,7 @@ class Settings:
     other_inputs: Inputs | Sequence[Inputs] | None = None
     original: Callable[..., Any] | None = None
     dynamic_shapes: Any = WHERE_INPUTS_DIFFER
-    atol: float = 1e-3
+    atol: float | None = None
     keep_outputs: Sequence[str] | None = None
     calibration: Sequence[Inputs] | None = None
     model_type: Any = None
@@ -67,7 +89,8 @@ class Settings:
         require(
             "original", self.original is None or callable(self.original), "a module or function"
         )
-        require("atol", _is_number(self.atol) and self.atol >= 0, "a number, zero or more")
+        if self.atol is not None:
+            require("atol", _is_number(self.atol) and self.atol >= 0, "a number, zero or more")
         is_names = isinstance(self.keep_outputs, list | tuple) and len(self.keep_outputs) > 0
         require("keep_outputs", self.keep_outputs is None or is_names, "a list of names")
         require("calibration", isinstance(self.calibration, list | tuple | None), "a list of dicts")
@@ -87,6 +110,10 @@ class Settings:
         return Path(self.subject) if isinstance(self.subject, str | PathLike) else None
 
     @property
+    def title(self) -> str:
+        return self.file.name if self.file else type(unwrapped(self.subject)).__name__
+
+    @property
     def tests(self) -> dict[str, Inputs]:
         """Each dict of inputs by its title, the example first. A file needs no example."""
         found = {} if self.file or self.inputs is None else {"inputs": self.inputs}
@@ -102,7 +129,7 @@ class Settings:
 NAMES = [field.name for field in fields(Settings)]
 
 
-def _run_file(path: Path) -> dict[str, Any]:
+def _run_file(path: Path, watchdog: Watchdog) -> dict[str, Any]:
     """Run it as a module, with the names that chapter 12 has imported for its settings cell."""
     loader = SourceFileLoader("verify_settings", str(path.absolute()))
     spec = importlib.util.spec_from_loader(loader.name, loader)
@@ -112,17 +139,26 @@ def _run_file(path: Path) -> dict[str, Any]:
     sys.path.insert(0, str(path.absolute().parent))
     sys.dont_write_bytecode = True
     try:
-        loader.exec_module(module)
-    except (Exception, SystemExit) as error:
+        watchdog.run("the settings file", lambda: loader.exec_module(module), _FILE_SECONDS)
+    except Exception as error:
         where = line_of_error(error) or path
         raise WrongCall(f"{where}\nThe settings raised {type(error).__name__}: {error}") from error
     return vars(module)
 
 
-def read_settings(path: Path) -> dict[str, Any]:
+def _unread_names(path: Path) -> set[str]:
+    """A variable that the file sets and never uses can only be meant as a setting."""
+    names = [node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Name)]
+    read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    return {name.id for name in names} - read
+
+
+def read_settings(path: Path, watchdog: Watchdog) -> dict[str, Any]:
     if not path.is_file() or path.suffix.lower() != ".py":
         raise WrongCall(f"{path} is not a Python file of settings. docs/verify.md shows one.")
-    variables = _run_file(path)
+    variables = _run_file(path, watchdog)
+    for name in sorted(_unread_names(path) & variables.keys() & OF_OTHER_TOOLS.keys()):
+        raise WrongCall(f"{path} sets {name}, which is no setting. {OF_OTHER_TOOLS[name]}")
     # A mistyped optional setting would be ignored, and the verdict would mean less than it seems.
     for name in (name for name in NAMES if name not in variables and name != "inputs"):
         for typo in difflib.get_close_matches(name, variables.keys() - NAMES, 1, cutoff=0.87):

@@ -1,21 +1,27 @@
 """Remember all that a module holds, to see what a call changes, and to undo it."""
 
+import dis
 import inspect
+import itertools
 import logging
 import random
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from types import FunctionType, MethodType, ModuleType
+from functools import cache, partial
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
+from .lines import owner
+
 _ABSENT = object()
 _DEPTH = 3  # of plain objects inside each other. Further away lie trainers and data sets.
+_GENERATORS = (torch.Generator, np.random.Generator, np.random.RandomState, random.Random)
 
 
 @dataclass(frozen=True)
@@ -23,8 +29,21 @@ class Change:
     name: str
     is_there: Callable[[], bool]
     undo: Callable[[], object]
-    is_generator: bool = False
-    is_rewrite: bool = False  # a new object took the place of one with the same values
+    now: Callable[[], Any]  # the value as it is at present
+    before: Any = None
+    write: Callable[[object], object] | None = None  # for a variable, and not a value's content
+
+    @property
+    def is_generator(self) -> bool:
+        return isinstance(self.now(), _GENERATORS)
+
+    @property
+    def is_rewrite(self) -> bool:
+        """A new object took the place of one with the same values."""
+        return self.write is not None and _is_equal(self.now(), self.before)
+
+    def has_grown(self) -> bool:
+        return getattr(self.now(), "shape", None) != getattr(self.before, "shape", None)
 
 
 def same_values(one: torch.Tensor, other: torch.Tensor) -> bool:
@@ -40,7 +59,13 @@ def _is_same(one: object, other: object) -> bool:
 def _is_equal(one: Any, other: Any) -> bool:
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
         return len(one) == len(other) and all(map(_is_equal, one, other))
-    are_real = type(one) is type(other) is torch.Tensor
+    if isinstance(one, dict) and isinstance(other, dict):
+        return _is_equal(list(one.items()), list(other.items()))
+    if type(one) is type(other) is np.ndarray:
+        return one.tobytes() == other.tobytes()
+    if type(one) is type(other) and isinstance(one, torch.device | torch.dtype | np.generic):
+        return bool(one == other)
+    are_real = torch.is_tensor(one) and torch.is_tensor(other)
     return same_values(one, other) if are_real else _is_same(one, other)
 
 
@@ -54,26 +79,32 @@ def _of_tensor(name: str, tensor: torch.Tensor) -> Change:
             else:
                 tensor.data = saved.clone()
 
-    return Change(name, lambda: not same_values(tensor, saved), undo)
+    return Change(name, lambda: not same_values(tensor, saved), undo, lambda: tensor, saved)
 
 
 def _of_array(name: str, array: np.ndarray) -> Change:
     saved = array.copy()
-    return Change(
-        name, lambda: array.tobytes() != saved.tobytes(), partial(np.copyto, array, saved)
-    )
+    undo = partial(np.copyto, array, saved)
+    return Change(name, lambda: array.tobytes() != saved.tobytes(), undo, lambda: array, saved)
 
 
 def _of_collection(name: str, items: Any) -> Change:
     saved = list(items)
 
+    def is_there() -> bool:
+        return len(items) != len(saved) or not all(map(_is_same, items, saved))
+
     def undo() -> None:
         items.clear()
         (items.update if isinstance(items, set) else items.extend)(saved)
 
-    return Change(
-        name, lambda: len(items) != len(saved) or not all(map(_is_same, items, saved)), undo
-    )
+    return Change(name, is_there, undo, lambda: items)
+
+
+def _of_counter(name: str, counter: "itertools.count[Any]") -> Change:
+    """It cannot be set back."""
+    saved = repr(counter)
+    return Change(name, lambda: repr(counter) != saved, lambda: None, lambda: counter)
 
 
 def _of_generator(name: str, generator: Any) -> Change:
@@ -90,20 +121,42 @@ def _of_generator(name: str, generator: Any) -> Change:
         now = read()
         return not torch.equal(now, saved) if torch.is_tensor(now) else repr(now) != repr(saved)
 
-    return Change(name, has_moved, partial(write, saved), is_generator=True)
+    return Change(name, has_moved, partial(write, saved), lambda: generator)
+
+
+def _of_content(name: str, value: Any) -> Change | None:
+    if isinstance(value, torch.Tensor) and value.layout == torch.strided:
+        return _of_tensor(name, value)
+    if isinstance(value, np.ndarray):
+        return _of_array(name, value)
+    if isinstance(value, list | deque | set):
+        return _of_collection(name, value)
+    if isinstance(value, itertools.count):
+        return _of_counter(name, value)
+    return _of_generator(name, value) if isinstance(value, _GENERATORS) else None
+
+
+def _of_variable(
+    name: str, read: Callable[[], Any], write: Callable[[object], object], saved: object
+) -> Change:
+    return Change(
+        name, lambda: not _is_same(read(), saved), lambda: write(saved), read, saved, write
+    )
 
 
 def _of_entry(name: str, holder: dict[Any, Any], key: object, saved: object) -> Change:
-    def undo() -> None:
-        if saved is _ABSENT:
+    def write(value: object) -> None:
+        if value is _ABSENT:
             holder.pop(key, None)
         else:
-            holder[key] = saved
+            holder[key] = value
 
-    def is_there() -> bool:
-        return not _is_same(holder.get(key, _ABSENT), saved)
+    return _of_variable(name, lambda: holder.get(key, _ABSENT), write, saved)
 
-    return Change(name, is_there, undo, is_rewrite=_is_equal(holder.get(key), saved))
+
+def _of_attribute(name: str, holder: object, key: str) -> Change:
+    read = partial(getattr, holder, key)
+    return _of_variable(name, read, partial(setattr, holder, key), read())
 
 
 def _join(name: str, key: object) -> str:
@@ -138,34 +191,84 @@ def _reach(value: Any, name: str, depth: int, seen: set[int]) -> Iterator[tuple[
         yield from _reach(part, part_name, depth, seen)
 
 
+def _is_users(value: object) -> bool:
+    return isinstance(value, FunctionType) and owner(value.__code__.co_filename) == "user"
+
+
+@cache
+def _global_names(code: CodeType) -> list[str]:
+    steps = dis.get_instructions(code)
+    names = [one.argval for one in steps if one.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")]
+    inner = (one for one in code.co_consts if isinstance(one, CodeType))
+    return names + [name for one in inner for name in _global_names(one)]
+
+
+def _variables_of(value: Any, seen: set[int]) -> Iterator[Change]:
+    """State outside the module: what the user's code keeps in a class, a global or a closure."""
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    found: list[Change] = []
+    if isinstance(value, type):
+        for base in value.__mro__:
+            if any(map(_is_users, vars(base).values())):
+                names = (name for name in vars(base) if name[:2] != "__" or name == "__call__")
+                found += [_of_attribute(f"{base.__name__}.{name}", base, name) for name in names]
+        found = [one for one in found if not inspect.ismethod(one.before)]
+    elif _is_users(value):
+        space = value.__globals__
+        used = dict.fromkeys(_global_names(value.__code__))
+        found = [_of_entry(name, space, name, space.get(name, _ABSENT)) for name in used]
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with suppress(ValueError):  # it has no value yet
+                found.append(_of_attribute(name, cell, "cell_contents"))
+        found += [_of_attribute("a default argument", value, "__defaults__")]
+    for variable in found:
+        yield variable
+        yield from _variables_of(variable.before, seen)
+
+
 class Snapshot:
     """Of a module, or of the modules that a function uses."""
 
     def __init__(self, root: object) -> None:
-        found = list(_reach(root, "", 0, set()))
+        seen: set[int] = set()
+        found = list(_reach(root, "", 0, seen))
         self.modules = [value for _, value in found if isinstance(value, nn.Module)]
+        codes = [value if isinstance(value, FunctionType) else type(value) for _, value in found]
+        codes_seen: set[int] = set()
+        self._variables = [one for code in codes for one in _variables_of(code, codes_seen)]
+        for variable in self._variables:
+            found += _reach(variable.before, variable.name, 1, seen)
         self._dicts = [(name, one, dict(one)) for name, one in found if isinstance(one, dict)]
-        self._others: list[Change] = []
-        generators = (torch.Generator, np.random.Generator, np.random.RandomState, random.Random)
-        for name, value in found:
-            if isinstance(value, torch.Tensor) and value.layout == torch.strided:
-                self._others.append(_of_tensor(name, value))
-            elif isinstance(value, np.ndarray):
-                self._others.append(_of_array(name, value))
-            elif isinstance(value, list | deque | set):
-                self._others.append(_of_collection(name, value))
-            elif isinstance(value, generators):
-                self._others.append(_of_generator(name, value))
+        self._contents = list(filter(None, itertools.starmap(_of_content, found)))
 
     def changes(self) -> list[Change]:
-        entries = [
-            _of_entry(_join(name, key), holder, key, saved.get(key, _ABSENT))
-            for name, holder, saved in self._dicts
-            for key in saved | holder
-            if not _is_same(holder.get(key, _ABSENT), saved.get(key, _ABSENT))
-        ]
-        return entries + [change for change in self._others if change.is_there()]
+        found = []
+        for name, holder, saved in self._dicts:
+            found += [
+                _of_entry(_join(name, key), holder, key, saved.get(key, _ABSENT))
+                for key in saved | holder
+                if not _is_same(holder.get(key, _ABSENT), saved.get(key, _ABSENT))
+            ]
+        return found + [one for one in (*self._variables, *self._contents) if one.is_there()]
 
     def restore(self) -> None:
         for change in self.changes():
             change.undo()
+
+    def swap(self, change: Change, stand_in: object) -> bool:
+        """Put it in the place of the changed value. False if no variable holds that."""
+        if change.write:
+            change.write(stand_in)
+            return change.before is not _ABSENT  # or else a dict grows, and its length can be read
+        value = change.now()
+        variables = [one for one in self._variables if one.now() is value]
+        for name, holder, _ in self._dicts:
+            variables += [
+                _of_entry(name, holder, key, value) for key in holder if holder[key] is value
+            ]
+        for variable in variables:
+            assert variable.write
+            variable.write(stand_in)
+        return bool(variables)

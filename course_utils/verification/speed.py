@@ -6,51 +6,16 @@ from functools import partial
 import torch
 
 from ..doctor.report import Finding
-from ..doctor.running.runner import Reply
 from ..measuring.failures import quiet
 from ..measuring.timing import MIN_ROUNDS, Benchmark, Timing, take_turns, time_block, warn_if_busy
 from ..processes import family
-from .cases import Case
+from .advice import SLOW_INT8, Cause
 from .job import Job, Version
-from .quality import measure
-from .result import METRIC, SLOW_INT8, Cause
+from .ledger import Agreed, Outcome
+from .lossy import INT8
+from .trouble import Trouble
 
 BLOCK_SECONDS = 0.1
-INT8 = "OpenVINO INT8"
-
-
-def _leave_out(job: Job, name: str, reply: Reply) -> None:
-    job.result.not_examined.append(f"{name}, which could not be run: {reply.error}")
-
-
-def _quantize(job: Job, xml: Version, calibration: list[Case]) -> list[Version]:
-    job.say("quantizing to INT8")
-    feed = {f"{n}/{name}": a for n, case in enumerate(calibration) for name, a in case.feed.items()}
-    job.runner.timeout *= 5  # NNCF runs the model many times
-    reply = job.runner.ask(
-        "quantize", xml.file, "transformer" if job.settings.model_type else "", feed
-    )
-    job.runner.timeout /= 5
-    if not reply:
-        fix = "Check calibration and model_type. Without calibration, the float model is verified."
-        job.result.leave_open(
-            "INT8", Cause(f"Quantizing failed: {reply.error}", fix, METRIC), "INT8"
-        )
-        return []
-    return [Version(INT8, xml.file.with_stem(f"{xml.file.stem}_int8"), is_lossy=True)]
-
-
-def quality_of(job: Job, version: Version) -> float | None:
-    """None if it could not be measured."""
-    if job.settings.quality is None:
-        return None
-    replies = [job.run(version, case) for case in job.others]
-    for reply in replies:
-        if not reply:
-            _leave_out(job, version.name, reply)
-            return None
-    right = [list(case.truth.values()) for case in job.others]
-    return measure(job.settings.quality, [reply.value for reply in replies], right)
 
 
 def _race(job: Job, versions: list[Version]) -> Benchmark:
@@ -58,33 +23,32 @@ def _race(job: Job, versions: list[Version]) -> Benchmark:
     case, model = job.others[0], job.reference
 
     def in_pytorch() -> list[float]:
+        call = partial(model.flat, *map(case.tensors.get, model.flat.names))
         with model.trial(), torch.no_grad():
-            return time_block(
-                partial(model.flat, *map(case.tensors.get, model.flat.names)), BLOCK_SECONDS
-            )
+            block = partial(time_block, call, BLOCK_SECONDS)
+            return job.watchdog.run(f"timing {model.setting}", block, 3 * job.watchdog.seconds)
 
     def in_child(version: Version) -> list[float]:
-        reply = job.runner.ask("time", version.file, version.precision, case.feed)
-        if not reply:
-            _leave_out(job, f"the speed of {version.name}", reply)
-        return reply.value or []
+        if not (reply := job.ask("time", version.file, version.precision, case.feed)):
+            raise Trouble(f"{version.name} failed while it was timed: {reply.error}", "Try again.")
+        return list(reply.value)
 
     turns: dict[str, Callable[[], list[float]]] = {"PyTorch": in_pytorch}
     turns |= {version.name: partial(in_child, version) for version in versions}
-    warm = take_turns(turns, 1)
-    turns = {name: turn for name, turn in turns.items() if all(warm[name])}
+    take_turns(turns, 1)
     with quiet(), warn_if_busy(helpers=family()[:-1]) as busy:
         rounds = take_turns(turns, MIN_ROUNDS)
-    return Benchmark({name: Timing(one) for name, one in rounds.items() if all(one)}, "".join(busy))
+    return Benchmark({name: Timing(one) for name, one in rounds.items()}, "".join(busy))
 
 
-def _fastest(race: Benchmark, versions: list[Version]) -> Version:
-    """A lossy version must win by more than the noise."""
-    timed = sorted((v for v in versions if v.name in race), key=lambda v: race[v.name].median_ms)
-    exact = next((version for version in timed if not version.is_lossy), versions[0])
-    if exact.name not in race or race.within_noise(timed[0].name, exact.name):
-        return exact
-    return timed[0]
+def _chosen(race: Benchmark, versions: list[Version], earlier: str) -> Version:
+    """To replace the earlier choice, or an exact version, one must win by more than the noise."""
+    fastest, *_ = timed = sorted(versions, key=lambda version: race[version.name].median_ms)
+    preferred = [one for one in timed if one.name == earlier]
+    if preferred and race.warning:  # on a busy machine, the whole race is noise
+        return preferred[0]
+    preferred += [one for one in timed if not one.is_lossy][:1]
+    return next((one for one in preferred if race.within_noise(fastest.name, one.name)), fastest)
 
 
 def _note_on_int8(race: Benchmark, in_float: str) -> list[Finding]:
@@ -101,37 +65,16 @@ def _note_on_int8(race: Benchmark, in_float: str) -> list[Finding]:
     return [Cause(message, fix, SLOW_INT8).at(INT8, "note")]
 
 
-def choose(job: Job, exact: list[Version], default: str, calibration: list[Case]) -> list[Version]:
-    """Returns the versions that may be shipped. `default` is the CPU's own precision."""
-    xml, least = exact[-1], job.settings.min_quality
-    lossy = [Version(f"OpenVINO {default}", xml.file, default, True)] if default != "f32" else []
-    lossy += _quantize(job, xml, calibration) if calibration else []
-    scores = {version: quality_of(job, version) for version in lossy}
-    good = list(exact)
-    if least is not None:
-        good += [one for one, score in scores.items() if score is not None and score >= least]
-
-    for version, score in scores.items():
-        told = f"{version.name} has the quality {score or 0:.3f}, and needs {least}"
-        if version in good:
-            job.result.passed.append(told)
-        elif score is not None:
-            fix = (
-                "It is not shipped. For INT8, calibration must be like the real inputs, "
-                "and a model with attention needs model_type = nncf.ModelType.TRANSFORMER."
-            )
-            job.result.add([Cause(f"{told}.", fix, METRIC).at(version.name, "note")])
-        elif job.settings.quality is None:
-            job.result.not_examined.append(
-                f"the quality of {version.name}; set quality to allow it"
-            )
-
+def choose(
+    job: Job, scores: dict[Version, float | None], good: list[Version], earlier: str
+) -> Outcome:
+    """`scores` has each lossy version that runs, and `good` each version that may be shipped."""
     job.say("timing each version")
-    race = _race(job, exact + lossy)
-    job.result.timings = f"One item is one call with {job.others[0].title}.\n{race}"
-    job.result.add(_note_on_int8(race, xml.name))
-    job.result.chosen = _fastest(race, good).name
-    job.result.versions = [
+    versions, result = [*job.exact, *scores], job.result
+    race = _race(job, versions)
+    result.timings = f"One item is one call with {job.others[0].title}.\n{race}"
+    result.chosen = _chosen(race, good, earlier).name
+    result.versions = [
         {
             "name": version.name,
             "median_ms": race[version.name].median_ms,
@@ -139,7 +82,6 @@ def choose(job: Job, exact: list[Version], default: str, calibration: list[Case]
             "quality": scores.get(version),
             "shipped": version in good,
         }
-        for version in exact + lossy
-        if version.name in race
+        for version in versions
     ]
-    return good
+    return Agreed(findings=_note_on_int8(race, job.exact[-1].name))

@@ -1,42 +1,62 @@
-"""The child process, in which the runtimes may crash or hang. It runs files as run_model does."""
+"""The child process, in which the runtimes may crash or hang. It runs files as the folder does."""
 
-from functools import cache, partial
+import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import openvino as ov
 
 from ..doctor.running import worker
-from ..doctor.running.worker import Feed
+from ..doctor.running.runtimes import ORT
 from ..measuring.timing import time_block, wait_until_idle
-from .run_model import in_input_order, open_file
+from ..run_model import Arrays, in_input_order, open_version, read_file
+from .folder import RULES
 
 BLOCK_SECONDS = 0.1
-_opened = cache(open_file)
+_opened: dict[tuple[str, str], tuple[bytes, Callable[[Arrays], Arrays]]] = {}
 
 
-def run(path: str, precision: str, feed: Feed) -> None:
-    np.savez("out.npz", *map(worker.as_numbers, _opened(Path(path), precision)(feed)))
+def _model(path: str, precision: str) -> Callable[[Arrays], Arrays]:
+    rules, file = Path(RULES).read_bytes(), Path(path)
+    if _opened.get((path, precision), [None])[0] != rules:
+        version = {"file": file.name, "precision": precision}
+        model = open_version(json.loads(rules), version, partial(read_file, file.parent))
+        _opened[path, precision] = rules, model
+    return _opened[path, precision][1]
 
 
-def time_calls(path: str, precision: str, feed: Feed) -> list[float]:
-    samples = time_block(partial(_opened(Path(path), precision), feed), BLOCK_SECONDS)
+def run(path: str, precision: str, feed: Arrays) -> None:
+    np.savez("out.npz", *map(worker.as_numbers, _model(path, precision)(feed).values()))
+
+
+def run_bare(path: str, _: str, feed: Arrays) -> None:
+    """A graph that was made to look inside the model, with other outputs."""
+    worker.run(path, ORT, feed)
+
+
+def time_calls(path: str, precision: str, feed: Arrays) -> list[float]:
+    samples = time_block(partial(_model(path, precision), feed), BLOCK_SECONDS)
     wait_until_idle()
     return samples
 
 
-def convert(path: str, *_: object) -> str:
-    """Returns the type in which this CPU computes by default."""
+def convert(path: str, *_: object) -> dict[str, str]:
+    """Returns this CPU's name, and the type in which it computes by default."""
     core = ov.Core()
     ov.save_model(core.read_model(path), Path(path).with_suffix(".xml"), compress_to_fp16=False)
-    return str(core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name())
+    return {
+        "name": core.get_property("CPU", "FULL_DEVICE_NAME").strip(),
+        "precision": core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name(),
+    }
 
 
-def quantize(path: str, model_type: str, feed: Feed) -> None:
+def quantize(path: str, model_type: str, feed: Arrays) -> None:
     """`feed` holds all samples, with names such as "0/image". The result is NAME_int8.xml."""
     import nncf
 
-    samples: dict[str, Feed] = {}
+    samples: dict[str, Arrays] = {}
     for key, array in feed.items():
         number, _, name = key.partition("/")
         samples.setdefault(number, {})[name] = array
@@ -57,4 +77,12 @@ def quantize(path: str, model_type: str, feed: Feed) -> None:
 
 
 if __name__ == "__main__":
-    worker.main({"run": run, "time": time_calls, "convert": convert, "quantize": quantize})
+    worker.main(
+        {
+            "run": run,
+            "run bare": run_bare,
+            "time": time_calls,
+            "convert": convert,
+            "quantize": quantize,
+        }
+    )

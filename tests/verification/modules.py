@@ -4,6 +4,7 @@ import textwrap
 
 import course_utils as cu
 from course_utils.verification.settings import read_settings
+from course_utils.verification.watchdog import Watchdog
 
 START = """import dataclasses, random
 import numpy as np, torch
@@ -32,8 +33,12 @@ def write(folder, forward=PLAIN, more=""):
     return file
 
 
+def load_settings(file):
+    return read_settings(file, Watchdog())
+
+
 def verify(folder, forward=PLAIN, more="", **options):
-    settings = read_settings(write(folder, forward, more)) | options
+    settings = load_settings(write(folder, forward, more)) | options
     return cu.verify(**settings, out=folder / "out", progress=False)
 
 

@@ -8,12 +8,11 @@ from course_utils.verification import speed
 from course_utils.verification.differences import difference
 from course_utils.verification.job import Job
 from course_utils.verification.quality import measure
-from course_utils.verification.settings import read_settings
 
 import numpy as np
 import pytest
 import torch
-from modules import said, verify, write
+from modules import load_settings, said, verify, write
 from torch import nn
 
 
@@ -41,7 +40,7 @@ def test_an_awkward_but_sound_module_is_verified_and_left_as_it_was(tmp_path):
 
         subject = nn.DataParallel(subject)
         inputs, other_inputs = sample(1), [sample(3), sample(4)]"""
-    settings = read_settings(write(tmp_path, forward, more))
+    settings = load_settings(write(tmp_path, forward, more))
     module, given = settings["subject"].module, copy.deepcopy(settings["inputs"])
     random_state = torch.get_rng_state()
     result = cu.verify(**settings, out=tmp_path / "out", progress=False)

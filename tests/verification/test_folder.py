@@ -6,12 +6,11 @@ import subprocess
 import sys
 
 import course_utils as cu
-from course_utils.verification.settings import read_settings
 
 import pytest
 import torch
 from chapters import ROOT
-from modules import said, verify, write
+from modules import load_settings, said, verify, write
 
 INT8 = """
 calibration = [{"x": SCALE * torch.randn(4, 5, 4)} for _ in range(10)]
@@ -51,7 +50,7 @@ def test_the_command_leaves_a_private_folder_that_runs_without_pytorch(tmp_path)
         assert tmp_path.name.encode() not in content, name
 
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_PYTORCH], cwd=tmp_path)
-    assert cu.compare(json.loads(printed), read_settings(file)["subject"](torch.ones(4)), atol=1e-5)
+    assert cu.compare(json.loads(printed), load_settings(file)["subject"](torch.ones(4)), atol=1e-5)
 
 
 def test_the_readme_shows_what_the_command_prints(tmp_path):

@@ -2,7 +2,7 @@
 
 import re
 
-from course_utils.verification import result as sections
+from course_utils.verification import advice as sections
 
 import pytest
 from chapters import ROOT, read

@@ -77,6 +77,7 @@ class Runner:
         self._started = time.monotonic()
         self._loaded: tuple[Path, str] | None = None  # the last request's model and runtime
         self._memory_limit = 0.0
+        self.most_growth = math.inf  # of the child's memory during one request, in bytes
         self.limit_reached = ""  # the first error that was due to time or memory
 
     def say(self, step: str) -> None:
@@ -104,12 +105,15 @@ class Runner:
         assert child.stdout
         line = self._reader.submit(child.stdout.readline)
         end = time.monotonic() + seconds
+        most = self._memory_limit
+        if self.most_growth < most:
+            most = min(most, resident_bytes(family(child.pid)) + self.most_growth)
         while not wait([line], 0.05).done:
             if time.monotonic() > end:
                 error = f"It timed out: it did not finish within the time limit of {seconds:g} s."
                 return Reply(error=error, stopped_by="time")
-            if resident_bytes(family(child.pid)) > self._memory_limit:
-                error = f"It was stopped for using over {self._memory_limit / 1e9:.1f} GB."
+            if resident_bytes(family(child.pid)) > most:
+                error = f"It was stopped for using over {most / 1e9:.1f} GB."
                 return Reply(error=error, stopped_by="memory")
 
         if line.result():
@@ -173,9 +177,9 @@ class Runner:
             self._end_child()
         return reply
 
-    def run(self, runtime: str, path: Path, feed: Feed | None) -> Reply:
+    def run(self, runtime: str, path: Path, feed: Feed | None, task: str = "run") -> Reply:
         """The reply's value is the list of outputs. Without a feed, the model is only loaded."""
-        reply = self.ask("run", path, runtime, feed)
+        reply = self.ask(task, path, runtime, feed)
         if not reply or feed is None:
             return reply
         with np.load(self.folder / "out.npz") as arrays:

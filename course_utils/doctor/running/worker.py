@@ -3,11 +3,9 @@
 Arrays travel in .npz files, by position, because a name may be anything.
 """
 
-import ctypes
 import faulthandler
 import json
 import os
-import signal
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +17,8 @@ import onnxruntime as ort
 import openvino as ov
 
 from ...measuring.precision import F32
+from ...processes import end_with_parent
+from ...run_model import openvino_call
 from .runtimes import ORT_LEVELS, OV
 
 Feed = dict[str, np.ndarray]
@@ -27,29 +27,9 @@ Tasks = dict[str, Callable[..., Any]]
 _loaded: dict[tuple[str, str], Run] = {}  # at most one, by runtime and path
 
 
-def _openvino(model: ov.Model) -> Run:
-    compiled = ov.Core().compile_model(model, "CPU", F32)
-    request = compiled.create_infer_request()
-
-    def run(feed: Feed) -> list[Any]:
-        # OpenVINO may rename an input, or drop one that is not used.
-        by_place = len(compiled.inputs) == len(feed)
-        names = list(feed) if by_place else [min(p.names & feed.keys()) for p in compiled.inputs]
-        # Not `infer`: with one thread it hides an error, and returns the previous result.
-        request.start_async([feed[name] for name in names])
-        try:
-            request.wait()
-        except RuntimeError:
-            _loaded.clear()  # the shapes of this call would stay, and spoil the next
-            raise
-        return list(request.results.to_tuple())
-
-    return run
-
-
 def _load(runtime: str, path: str) -> Run:
     if runtime == OV:
-        return _openvino(ov.Core().read_model(path))
+        return openvino_call(ov.Core().read_model(path), F32)
     if runtime in ORT_LEVELS:
         options = ort.SessionOptions()
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, ORT_LEVELS[runtime])
@@ -116,7 +96,8 @@ def first_not_finite(path: str, _runtime: str, feed: Feed) -> str:
     model = ov.Core().read_model(path)
     ends = ("Constant", "Parameter", "Result")
     nodes = [op for op in model.get_ordered_ops() if op.get_type_name() not in ends]
-    values = _openvino(ov.Model([op.output(0) for op in nodes], model.get_parameters()))(feed)
+    watched = ov.Model([op.output(0) for op in nodes], model.get_parameters())
+    values = openvino_call(watched, F32)(feed)
     op = next(op for op, value in zip(nodes, values, strict=True) if not np.isfinite(value).all())
     return f"node '{op.friendly_name}' ({op.get_type_name()})"
 
@@ -141,8 +122,7 @@ def serve(tasks: Tasks, task: str, path: str, runtime: str, names: list[str] | N
 
 
 def main(tasks: Tasks) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # end with the parent, even if that is killed
+    end_with_parent()
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # libraries print
     print("{}", file=replies, flush=True)

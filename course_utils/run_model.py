@@ -1,0 +1,284 @@
+"""Run the model in this folder. It needs what requirements.txt lists, and no PyTorch.
+
+    from run_model import load
+
+    model = load()  # the version that manifest.json names as chosen
+    outputs = model({"x": array})  # a dict of arrays, by name
+
+A call gives the verified module's answer, or raises ValueError. Threads may share one model.
+report.txt lists the inputs, the outputs and the limits.
+"""
+
+import hashlib
+import json
+import math
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")  # before the imports
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+Run = Callable[[Arrays], list[np.ndarray]]
+Read = Callable[[str], bytes]  # from a file's name to its content
+Record = dict[str, Any]  # manifest.json, or a part of it
+Sizes = Mapping[tuple[str, int], int]  # by input name and axis
+
+MANIFEST = "manifest.json"
+INCOMING = ".incoming"  # holds the files of a new release until each is moved to its place
+_TEXT_FILES = (".py", ".txt", ".xml")
+_FUNCTIONS = {"abs": abs, "float": float, "max": max, "min": min, "round": round, "math": math}
+_KINDS = {"f": "floats", "i": "integers", "u": "integers", "b": "booleans", "c": "complex numbers"}
+
+
+# The files
+
+
+def read_file(folder: Path, name: str) -> bytes:
+    try:
+        return (folder / INCOMING / name).read_bytes()
+    except FileNotFoundError:
+        return (folder / name).read_bytes()
+
+
+def has_hash(name: str, content: bytes, wanted: str) -> bool:
+    """Git on Windows changes the line endings of text files, and that changes no meaning."""
+    forms = [content, content.replace(b"\r\n", b"\n")] if name.endswith(_TEXT_FILES) else [content]
+    return any(hashlib.sha256(form).hexdigest() == wanted for form in forms)
+
+
+# The runtimes. Each gets a copy of the files in memory, so new files cannot change a running model.
+
+
+def _output_field(name: str) -> bytes:
+    """Protobuf's bytes for ModelProto.graph.output.name. After a model, they add an output."""
+    field = name.encode()
+    for number in (1, 12, 7):
+        length, digits = len(field), bytearray()
+        while length > 127:
+            digits.append(length % 128 + 128)
+            length //= 128
+        field = bytes([8 * number + 2, *digits, length]) + field
+    return field
+
+
+def _in_onnx_runtime(file: str, read: Read, threads: int, watched: list[str]) -> Run:
+    """After the model's outputs, the result has the `watched` tensors."""
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.log_severity_level = 4  # a failed call raises, so it need not be logged too
+    options.intra_op_num_threads = threads
+    if weights := read(f"{file}.data"):
+        options.add_external_initializers_from_files_in_memory(
+            [f"{file}.data"], [weights], [len(weights)]
+        )
+    graph = read(file) + b"".join(map(_output_field, watched))
+    session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    return lambda feed: session.run(None, feed)
+
+
+def in_input_order(ports: list, feed: Arrays) -> list[np.ndarray]:
+    """OpenVINO may rename an input, or drop one that is not used."""
+    if len(ports) == len(feed):
+        return list(feed.values())
+    return [feed[min(port.names & feed.keys())] for port in ports]
+
+
+def openvino_call(model: Any, settings: Record) -> Run:
+    """Compile an ov.Model. Each caller of the result gets their own answer, or their own error."""
+    import openvino as ov
+
+    def new_request() -> ov.InferRequest:
+        return ov.Core().compile_model(model, "CPU", settings).create_infer_request()
+
+    ready, ports, one_at_a_time = [new_request()], model.inputs, threading.Lock()
+
+    def run(feed: Arrays) -> list[np.ndarray]:
+        with one_at_a_time:
+            # The shapes of a failed call stay in the compiled model, and can spoil the next call.
+            # So a request is used again only after a success.
+            request = ready.pop() if ready else new_request()
+            # Not `infer`: with one thread it hides an error, and returns the previous result.
+            request.start_async(in_input_order(ports, feed))
+            request.wait()
+            outputs = list(request.results.to_tuple())
+            ready.append(request)
+            return outputs
+
+    return run
+
+
+def _in_openvino(
+    version: Record, read: Read, threads: int, watched: list[str], measured: list[str]
+) -> Run:
+    """After the outputs, the result has the `watched` tensors, and the `measured` ones' shapes."""
+    import openvino as ov
+    import openvino.opset13 as operators
+
+    core, file, precision = ov.Core(), version["file"], version["precision"]
+    if precision != core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name():
+        precision = "f32"  # this CPU lacks the type
+    model = core.read_model(read(file), read(f"{file.removesuffix('.xml')}.bin"))
+    if watched or measured:
+        ports = (port for node in model.get_ops() for port in node.outputs())
+        tensors = {name: port for port in ports for name in port.names}
+        shown = [tensors[name] for name in watched]
+        shown += [operators.shape_of(tensors[name]) for name in measured]
+        model.add_results([operators.result(tensor) for tensor in shown])
+    settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads}
+    return openvino_call(model, settings)
+
+
+# The checks of a call
+
+
+def condition(code: str) -> Callable[[Sizes], bool]:
+    """A condition on sizes, such as "size['x', 1] > 40", as a function."""
+    evaluate = eval(f"lambda size: {code}", {"__builtins__": _FUNCTIONS})
+
+    def holds(sizes: Sizes) -> bool:
+        try:
+            return bool(evaluate(sizes))
+        except (ArithmeticError, ValueError):  # with such sizes, the module stops before this point
+            return False
+
+    return holds
+
+
+def _converted(name: str, given: Any, wanted: np.dtype, narrows: bool) -> np.ndarray:
+    """Types of one kind are converted, such as float64 to float32."""
+    array = np.asarray(given)
+    kind = _KINDS[wanted.kind]
+    if _KINDS.get(array.dtype.kind) != kind:
+        raise ValueError(f"'{name}' must hold {kind} ({wanted}), but its type is {array.dtype}.")
+    is_narrowed = narrows and wanted.itemsize >= 4  # OpenVINO computes these as int32
+    computed = np.dtype(np.int32) if is_narrowed else wanted
+    if kind == "integers" and array.size and not np.can_cast(array.dtype, computed):
+        room = np.iinfo(wanted), np.iinfo(computed)
+        for value in (int(array.min()), int(array.max())):
+            if not all(one.min <= value <= one.max for one in room):
+                raise ValueError(
+                    f"'{name}' holds {value}. This version of the model takes it as {wanted} and "
+                    f"computes with {computed}, so that value does not fit."
+                )
+    return np.asarray(array, wanted, order="C")
+
+
+def _size_check(manifest: Record) -> Callable[..., None]:
+    limits = [(condition(one["refuses"]), one) for one in manifest["limits"]]
+
+    @lru_cache(1024)
+    def check(*given: tuple[int, ...]) -> None:
+        shapes = dict(zip(manifest["inputs"], given, strict=True))
+        for name, shape in shapes.items():
+            wanted = manifest["shapes"][name]
+            pairs = zip(shape, wanted, strict=False)
+            if len(shape) != len(wanted) or any(fixed not in (size, None) for size, fixed in pairs):
+                told = ", ".join("any" if fixed is None else str(fixed) for fixed in wanted)
+                raise ValueError(f"'{name}' must have the shape [{told}], not {list(shape)}.")
+        sizes = {(name, axis): n for name in shapes for axis, n in enumerate(shapes[name])}
+        for refuses, limit in limits:
+            if refuses(sizes):
+                told = ", ".join(f"'{name}' is {list(shapes[name])}" for name in limit["inputs"])
+                raise ValueError(f"The shape of {told}. {limit['why']}")
+
+    return check
+
+
+def _check_indices(lookup: Record, indices: np.ndarray, rows: float) -> None:
+    """OpenVINO answers an index beyond a table with zeros, and both runtimes take negative ones."""
+    if indices.size == 0:
+        return
+    lowest = -rows if lookup["from_the_end"] else 0
+    for value in (int(indices.min()), int(indices.max())):
+        if not lowest <= value < rows:
+            names = " or ".join(f"'{name}'" for name in lookup["inputs"])
+            table = "its table" if rows == math.inf else f"a table of {rows} rows"
+            raise ValueError(f"From {names} comes the index {value}, which is outside {table}.")
+
+
+def _shapes_text(feed: Arrays) -> str:
+    return ", ".join(f"'{name}' as {list(array.shape)}" for name, array in feed.items())
+
+
+def _with_index_checks(manifest: Record, version: Record, read: Read, threads: int) -> Run:
+    """An input is checked before the model runs. An index that it computes is checked after."""
+    inputs, outputs = manifest["inputs"], manifest["outputs"]
+    in_openvino = version["file"].endswith(".xml")
+    lookups: Sequence[Record] = manifest["lookups"]
+    watched = sorted({one["indices"] for one in lookups} - {*inputs, *outputs})
+    # Where a table's size varies, ONNX Runtime checks it itself.
+    measured = sorted({one["table"] for one in lookups if in_openvino and one["table"]})
+    if in_openvino:
+        compute = _in_openvino(version, read, threads, watched, measured)
+    else:
+        compute = _in_onnx_runtime(version["file"], read, threads, watched)
+    before = [one for one in lookups if one["indices"] in inputs and not one["table"]]
+    after = [one for one in lookups if one not in before]
+
+    def run(feed: Arrays) -> list[np.ndarray]:
+        for one in before:
+            _check_indices(one, feed[one["indices"]], one["rows"] or math.inf)
+        try:
+            results = compute(feed)
+        except Exception as error:  # ONNX Runtime's errors have no narrower class in common
+            raise ValueError(f"The model cannot run on {_shapes_text(feed)}: {error}") from error
+        tensors = feed | dict(zip([*outputs, *watched], results, strict=False))
+        shapes = dict(zip(measured, results[len(outputs) + len(watched) :], strict=True))
+        for one in after:
+            rows = shapes[one["table"]][one["axis"]] if one["table"] in shapes else one["rows"]
+            _check_indices(one, tensors[one["indices"]], math.inf if rows is None else int(rows))
+        return results[: len(outputs)]
+
+    return run
+
+
+def open_version(
+    manifest: Record, version: Record, read: Read, threads: int = 0
+) -> Callable[[Mapping[str, Any]], Arrays]:
+    types = {name: np.dtype(manifest["types"][name]) for name in manifest["inputs"]}
+    narrows = version["file"].endswith(".xml")
+    check_sizes = _size_check(manifest)
+    run = _with_index_checks(manifest, version, read, threads)
+
+    def model(inputs: Mapping[str, Any]) -> Arrays:
+        if not isinstance(inputs, Mapping) or inputs.keys() != types.keys():
+            got = list(inputs) if isinstance(inputs, Mapping) else f"a {type(inputs).__name__}"
+            raise ValueError(f"The model takes a dict with {list(types)}, and got {got}.")
+        feed = {name: _converted(name, inputs[name], types[name], narrows) for name in types}
+        check_sizes(*(array.shape for array in feed.values()))
+        return dict(zip(manifest["outputs"], run(feed), strict=True))
+
+    return model
+
+
+def load(
+    version: str | None = None, threads: int | None = None
+) -> Callable[[Mapping[str, Any]], Arrays]:
+    """`version` is one of the versions in manifest.json, such as "OpenVINO f32".
+
+    `threads` is the number of threads that compute one call. By default, the runtime chooses.
+    """
+    folder = Path(__file__).parent
+    manifest = json.loads(read_file(folder, MANIFEST))
+    if (chosen := manifest["versions"].get(version or manifest["chosen"])) is None:
+        raise ValueError(f"The verified versions are {list(manifest['versions'])}.")
+    if threads is not None and not (isinstance(threads, int) and threads >= 1):
+        raise ValueError(f"threads must be None or a whole number from 1, but it is {threads!r}.")
+
+    def read(name: str) -> bytes:
+        content = read_file(folder, name)
+        if not has_hash(name, content, manifest["files"][name]):
+            raise ValueError(
+                f"{folder / name} is not the file that was verified: it is damaged, or from "
+                "another run. Copy the whole folder again."
+            )
+        return content
+
+    return open_version(manifest, chosen, read, threads or 0)

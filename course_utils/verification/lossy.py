@@ -1,0 +1,96 @@
+"""Versions that compute with fewer bits. Only the user's measure of quality can admit one."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from ..doctor.report import Severity
+from . import quality
+from .advice import METRIC, Cause
+from .job import Job, Version
+from .ledger import Agreed, Differed, NotRun, Outcome, Topic
+
+INT8 = "OpenVINO INT8"
+_NO_QUALITY = Cause(
+    "calibration is set, and quality is not. Only your task can say whether INT8 is good enough.",
+    'Set quality to "labels", "ranking", "cosine" or a function, and set min_quality.',
+    METRIC,
+)
+
+
+@dataclass
+class Admission:
+    job: Job
+    is_needed: bool  # a folder that is checked holds its versions already
+    scores: dict[Version, float | None] = field(default_factory=dict)  # of those that run
+    good: list[Version] = field(default_factory=list)
+
+    def _quality(self, version: Version) -> Outcome:
+        job, measure, least = self.job, self.job.settings.quality, self.job.settings.min_quality
+        replies = [job.run(version, case) for case in job.others[: None if measure else 1]]
+        if errors := [reply.error for reply in replies if not reply]:
+            return NotRun(f"It could not be run: {errors[0]}", is_needed=self.is_needed)
+        self.scores[version] = None
+        if measure is None or least is None:
+            return NotRun("Set quality to allow it.", is_needed=self.is_needed)
+
+        right = [list(case.truth.values()) for case in job.others]
+        ours = [reply.value for reply in replies]
+        score = job.watchdog.run("quality", partial(quality.measure, measure, ours, right))
+        self.scores[version] = score
+        told = f"{version.name} has the quality {score:.3f}, and needs {least}"
+        if not score >= least:
+            fix = (
+                "It must not be shipped. For INT8, calibration must be like the real inputs, "
+                "and a model with attention needs model_type = nncf.ModelType.TRANSFORMER."
+            )
+            severity: Severity = "fault" if self.is_needed else "note"
+            return Differed(
+                [Cause(f"{told}.", fix, METRIC).at(version.name, severity)], self.is_needed
+            )
+
+        constant = job.watchdog.run("quality", partial(quality.of_a_constant, measure, right))
+        if constant >= least:
+            because = (
+                f"An answer that ignores the input reaches {constant:.3f} too, so the quality "
+                f"{score:.3f} proves nothing."
+            )
+            fix = (
+                "It must not be shipped. Give other_inputs whose answers differ, raise "
+                "min_quality, or write a measure that leaves out padding and the commonest label."
+            )
+            note = Cause(because, fix, METRIC).at(version.name, "note")
+            return NotRun(because, [note], self.is_needed)
+        self.good.append(version)
+        return Agreed(told)
+
+    def examine(self, version: Version) -> bool:
+        what = f"the quality of {version.name}"
+        return self.job.ledger.examine(Topic.VERSIONS, what, partial(self._quality, version))
+
+
+def _quantize(job: Job) -> Outcome:
+    if job.settings.quality is None:
+        return NotRun(_NO_QUALITY.message, [_NO_QUALITY.at("quality", "note")])
+    job.say("quantizing to INT8")
+    samples = enumerate(case.feed for case in job.calibration)
+    feed = {f"{number}/{name}": array for number, one in samples for name, array in one.items()}
+    job.runner.timeout *= 5  # NNCF runs the model many times
+    reply = job.ask(
+        "quantize", job.exact[-1].file, "transformer" if job.settings.model_type else "", feed
+    )
+    job.runner.timeout /= 5
+    if reply:
+        return Agreed()
+    fix = "Check calibration and model_type. Without calibration, the float model is verified."
+    cause = Cause(f"Quantizing failed: {reply.error}", fix, METRIC)
+    return NotRun("Quantizing failed.", [cause.at("INT8", "note")])
+
+
+def admit(job: Job, default: str) -> Admission:
+    """`default` is the precision in which this CPU computes unless it is told otherwise."""
+    xml, admission = job.exact[-1].file, Admission(job, is_needed=False)
+    if default != "f32":
+        admission.examine(Version(f"OpenVINO {default}", xml, default, is_lossy=True))
+    if job.calibration and job.ledger.examine(Topic.VERSIONS, "INT8", partial(_quantize, job)):
+        admission.examine(Version(INT8, xml.with_stem(f"{xml.stem}_int8"), is_lossy=True))
+    return admission

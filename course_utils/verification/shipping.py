@@ -1,0 +1,52 @@
+"""The last step: a run that nothing stands against puts its files into the user's folder."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .. import run_model
+from . import folder
+from .advice import SETTINGS, Cause
+from .ledger import Agreed, Entry, Ledger, Outcome, Topic
+from .result import Result
+
+_EDITED = Cause("You had edited this file, so it was kept.", "Delete it if you wish.", SETTINGS)
+
+
+@dataclass(frozen=True)
+class Release:
+    files: list[Path]  # the models, in the temporary folder
+    manifest: folder.Manifest
+    machine: str  # the CPU and the libraries
+
+
+def _report(result: Result, release: Release) -> str:
+    """As it will be once the folder is written, and without the user's lines."""
+    written = Entry(Topic.FOLDER, "writing the folder", Agreed())
+    result = replace(result, ledger=Ledger([*result.ledger.entries, written]))
+    notes = [replace(note, where="the model") for note in result.findings]
+    return f"{result.text(notes)}\n\n{release.machine}\n"
+
+
+def _requirements(manifest: folder.Manifest) -> str:
+    chosen = manifest["versions"][manifest["chosen"]]["requires"]
+    others = {line for one in manifest["versions"].values() for line in one["requires"]} - {*chosen}
+    lines = [f"# For the chosen version, {manifest['chosen']}:", *chosen, "# For the others:"]
+    return "\n".join([*lines, *(f"# {line}" for line in sorted(others)), ""])
+
+
+def ship(result: Result, release: Release, out: Path) -> None:
+    def write() -> Outcome:
+        texts = {
+            folder.SCRIPT: Path(run_model.__file__).read_text(encoding="utf-8"),
+            folder.REQUIREMENTS: _requirements(release.manifest),
+            folder.REPORT: _report(result, release),
+        }
+        paths = [release.files[0].with_name(name) for name in texts]
+        for path, text in zip(paths, texts.values(), strict=True):
+            path.write_text(text, encoding="utf-8", newline="\n")
+        names, kept = folder.ship(out, release.files + paths, release.manifest)
+        result.files = [str(out / name) for name in names]
+        return Agreed(findings=[_EDITED.at(str(path), "note") for path in kept])
+
+    if result.ledger.is_clear and result.ledger.open_topics == [Topic.FOLDER]:
+        result.ledger.examine(Topic.FOLDER, "writing the folder", write)
