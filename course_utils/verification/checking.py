@@ -63,7 +63,7 @@ def _files(job: Job, out: Path) -> Outcome:
             findings.append(stale(name, f"{name} is missing."))
     if (out / INCOMING / MANIFEST).exists():
         findings.append(stale(str(out), "The last run was stopped while it moved its files in."))
-    if job.stored["format"] == 1:
+    if job.is_first_format:
         findings.append(_FIRST_FORMAT.at(SCRIPT, "note"))
     return unless(findings, "each file is as it was verified")
 
@@ -117,7 +117,7 @@ def check_folder(job: Job, out: Path) -> None:
     ]
     job.exact = [version for version in versions if not version.is_lossy]
     exported = describe(ir.load(job.exact[0].file), job.exact[0].file)
-    is_current = manifest["format"] > 1
+    is_current = not job.is_first_format
     job.set_rules(manifest if is_current else exported.rules | {"lookups": []})
     # What the module refuses is found anew, as today's code may refuse other sizes.
     job.limits += [Limit.of_record(one) for one in job.rules["limits"] if one["kind"] != "module"]

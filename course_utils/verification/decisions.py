@@ -100,6 +100,7 @@ def recording(names: list[str], *, keep_symbols: bool = False) -> Iterator[list[
     decisions: list[Decision] = []
     evaluate, expect = ShapeEnv.evaluate_sym_node, ShapeEnv.guard_or_defer_runtime_assert
     conditions: dict[tuple[ShapeEnv, Any], Condition | None] = {}
+    answering: list[Any] = []  # PyTorch stores its answer to a question as a check
 
     def note(env: ShapeEnv, assumed: Any, *, is_number: bool, on_values: bool) -> None:
         if (env, assumed) not in conditions:
@@ -113,7 +114,7 @@ def recording(names: list[str], *, keep_symbols: bool = False) -> Iterator[list[
 
     def record_check(env: ShapeEnv, asked: Any, *more: Any, **options: Any) -> Any:
         """For what PyTorch requires of sizes, such as that two can be added."""
-        if asked.free_symbols and not free_unbacked_symbols(asked):
+        if asked.free_symbols and not free_unbacked_symbols(asked) and not answering:
             is_met = bool(asked.xreplace(env.backed_var_to_val))
             note(env, asked if is_met else sympy.Not(asked), is_number=False, on_values=False)
             if not is_met:  # PyTorch would put the error off, or raise one of its own
@@ -133,7 +134,11 @@ def recording(names: list[str], *, keep_symbols: bool = False) -> Iterator[list[
         if keep_symbols and is_number and not on_values:
             answer = node.hint
         else:
-            answer = evaluate(env, node, *more, **options)
+            answering.append(asked)
+            try:
+                answer = evaluate(env, node, *more, **options)
+            finally:
+                answering.pop()
         if is_number:
             condition = sympy.Eq(asked, answer, evaluate=False)
         else:

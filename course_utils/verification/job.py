@@ -73,6 +73,11 @@ class Job:
         return self.original or self.subject
 
     @property
+    def is_first_format(self) -> bool:
+        """Is a folder being checked whose script refuses nothing?"""
+        return self.stored is not None and self.stored["format"] == 1
+
+    @property
     def others(self) -> list[Case]:
         return [case for case in self.cases if case.title != "inputs"]
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import sympy
@@ -25,6 +25,7 @@ Kind = Literal["module", "declared", "not tried", "wrong"]
 class Limit:
     refuses: Condition
     kind: Kind
+    example: Sizes = field(default_factory=dict, compare=False)  # that the module has refused
 
     def record(self) -> Record:
         return {
@@ -46,12 +47,13 @@ def narrowed(limits: list[Limit], answered: Sizes) -> list[Limit]:
     """No limit may say that the module refuses sizes which it has answered."""
     kept = []
     for limit in limits:
-        ones = [axis for axis in sorted(limit.refuses.axes) if answered[axis] == 1]
+        ones = [a for a in sorted(limit.refuses.axes) if answered[a] == 1 != limit.example.get(a)]
         if limit.kind != "module" or not limit.refuses.holds(answered):
             kept.append(limit)
         elif ones:  # a size of 1 is broadcast
             larger = Condition.joined("or", (Condition.on(axis, "!= 1") for axis in ones))
-            kept.append(Limit(Condition.joined("and", [limit.refuses, larger]), "module"))
+            narrower = Condition.joined("and", [limit.refuses, larger])
+            kept.append(Limit(narrower, "module", limit.example))
     return kept
 
 

@@ -11,10 +11,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from .. import comparing
-from ..advice import SIZE_BRANCH, Cause
+from ..advice import DYNAMIC_AXES, SIZE_BRANCH, Cause
 from ..calling import Model
 from ..cases import Case, axis_text, equal_axes
-from ..causes import gist
 from ..exporting import Exported
 from ..job import Job
 from ..ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, not_run
@@ -23,7 +22,7 @@ from .conditions import Axis, Condition, Sizes
 from .limits import Limit, narrowed, outside, unequal
 from .resizing import count_values, resized
 from .search import Search, spread
-from .thresholds import threshold
+from .thresholds import is_due_to_sizes, is_refused, threshold
 from .tracing import Assumption, Method, Trace, require_working_recorder, trace
 
 MOST_PROBES, MOST_TRACES = 200, 40
@@ -196,8 +195,6 @@ class Prober:
             traced = None
         if traced or not found.error:
             self._learn(self.reference, found)
-        if traced:
-            self._queue_ones(case.sizes, conditions[-1])
         if traced and not found.ones:
             return traced
         if not (beyond := threshold(self.job, self.start, self.groups, case)):
@@ -206,23 +203,43 @@ class Prober:
         elsewhere = (one for one in found.branches if not one.axes <= beyond.axes)
         return Condition.joined("and", [*elsewhere, beyond])
 
+    def _challenge(self, limit: Limit) -> None:
+        """Look for sizes that it refuses and the module takes, such as a 1 that is broadcast."""
+        moves = [*self.groups, *([axis] for axis in self.axes)]
+        for move, size in ((move, size) for move in moves for size in self._variants(move, limit)):
+            sizes = limit.example | dict.fromkeys(move, size)
+            if limit.refuses.holds(sizes) and count_values(sizes) <= FAR_VALUES:
+                if not is_refused(self.job, resized(self.job.cases, self.start, sizes)):
+                    self._queue_probe(sizes)
+
+    def _variants(self, move: list[Axis], limit: Limit) -> list[int]:
+        now = limit.example[move[0]]
+        return sorted({1, self.start.sizes[move[0]], now + 1, 2 * now} - {now})
+
     def _refused(self, case: Case, error: Exception) -> Outcome:
         if self._is_open(case.sizes) and (refusal := self._refusal(case, error)):
-            self.job.limits.append(Limit(refusal, "module"))
+            self.job.limits.append(limit := Limit(refusal, "module", case.sizes))
             for sizes in self.answered:
                 self.job.limits = narrowed(self.job.limits, sizes)
-        if not self._is_open(case.sizes):
-            self.refused.append(case)
-        elif comparing.versions_that_answer(self.job, case) and not self._ties(case.sizes):
-            because = f"The module refuses the values that verify made: {gist(error)}"
-            return NotRun(because, is_needed=False)
-        return Agreed()
+            self._challenge(limit)
+        self.refused.append(case)
+        return self._folder_refuses(case)
 
-    def _queue_ones(self, sizes: Sizes, condition: Condition) -> None:
-        """Two sizes that must be equal may differ after all if one is 1, by broadcasting."""
-        for axis in sorted(condition.axes):
-            if len(condition.axes) > 1 and condition.holds(sizes | {axis: 1}):
-                self._queue_probe(sizes | {axis: 1})
+    def _folder_refuses(self, case: Case) -> Outcome:
+        """For inputs that the module refuses. Without a limit, each runtime must fail by itself."""
+        is_answered = self._is_open(case.sizes) and comparing.versions_that_answer(self.job, case)
+        if not is_answered or self._ties(case.sizes):
+            return Agreed()
+        if self.job.is_first_format or not is_due_to_sizes(self.job, self.start, case):
+            return NotRun("The module refuses the inputs that verify made.", is_needed=False)
+        cause = Cause(
+            f"The module refuses {case.title}, and the file answers them. verify found no rule by "
+            "which the folder could refuse all such sizes.",
+            "Assert at the start of forward what the sizes must be, or declare their bounds in "
+            "dynamic_shapes with torch.export.Dim.",
+            DYNAMIC_AXES,
+        )
+        return NotRun("No limit on sizes fits.", [cause.at(self.reference.setting, "note")])
 
     # Examinations
 
@@ -256,7 +273,7 @@ class Prober:
         outcomes = []
         for sizes in [*tried[:1], *candidates[:_ATTEMPTS], *further]:
             outcomes.append(outcome := self.probe(sizes))
-            if isinstance(outcome, Differed):
+            if not isinstance(outcome, Agreed) and outcome.is_needed:
                 return outcome
             is_known = sizes in self.answered or not self._is_open(sizes)
             if isinstance(outcome, Agreed) and (is_known or not is_needed):
@@ -306,7 +323,7 @@ class Prober:
 
     def _still_refused(self) -> Outcome:
         """For `--check`: today's module may refuse more than the one that was verified."""
-        for case in self.refused:
+        for case in (case for case in self.refused if not self._is_open(case.sizes)):
             if versions := comparing.versions_that_answer(self.job, case):
                 message = f"The module now refuses {case.title}, and {versions[0].name} answers."
                 return Differed([comparing.stale("subject", message)])
@@ -352,9 +369,12 @@ class Prober:
             yield from self._drain()
 
         if self.job.stored:
-            if self.job.stored["format"] > 1:
+            if not self.job.is_first_format:
                 yield "the sizes that the module refuses", self._still_refused
             return
+        for case in self.refused:  # a limit that covered it may have been too wide, and is gone
+            if isinstance(self.outcomes[_key(case.sizes)], Agreed) and self._is_open(case.sizes):
+                yield self._title(case.sizes), partial(self._folder_refuses, case)
         for move in self.groups:
             yield f"a size of 0 on {axis_text(move[0])}", partial(self._empty, move)
         if not self.job.subject:

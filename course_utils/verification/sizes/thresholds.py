@@ -12,7 +12,7 @@ from .conditions import Axis, Condition, Sizes
 from .resizing import resized
 
 
-def _is_refused(job: Job, case: Case) -> bool:
+def is_refused(job: Job, case: Case) -> bool:
     try:
         job.give_truth(case)
     except Exception:
@@ -20,20 +20,22 @@ def _is_refused(job: Job, case: Case) -> bool:
     return False
 
 
-def _for_other_values(job: Job, case: Case) -> bool:
+def is_due_to_sizes(job: Job, start: Case, refused: Case) -> bool:
     """Or is it the values that do not fit, such as a position beyond the end of a short row?"""
-    for value in (0, 1):
+
+    def refuses(case: Case, value: int) -> bool:
         tensors = {name: torch.full_like(tensor, value) for name, tensor in case.tensors.items()}
-        if not _is_refused(job, Case(case.title, tensors)):
-            return False
-    return True
+        return is_refused(job, Case(case.title, tensors))
+
+    harmless = [value for value in (0, 1) if not refuses(start, value)]
+    return bool(harmless) and all(refuses(refused, value) for value in harmless)
 
 
 def _along(job: Job, start: Case, group: list[Axis], refused: Sizes, doubled: Sizes) -> str:
     """Such as "< 3". Empty if any experiment speaks against a threshold on these axes."""
 
     def refuses(size: int, others: Sizes = refused) -> bool:
-        return _is_refused(job, resized(job.cases, start, others | dict.fromkeys(group, size)))
+        return is_refused(job, resized(job.cases, start, others | dict.fromkeys(group, size)))
 
     good, bad = start.sizes[group[0]], refused[group[0]]
     if good == bad or len({refused[axis] for axis in group}) > 1 or refuses(good):
@@ -52,7 +54,7 @@ def _along(job: Job, start: Case, group: list[Axis], refused: Sizes, doubled: Si
 def threshold(job: Job, start: Case, groups: list[list[Axis]], refused: Case) -> Condition | None:
     """If one axis alone decides it."""
     doubled = start.sizes | {axis: 2 * start.sizes[axis] for group in groups for axis in group}
-    for group in groups if _for_other_values(job, refused) else []:
+    for group in groups if is_due_to_sizes(job, start, refused) else []:
         if bound := _along(job, start, group, refused.sizes, doubled):
             return Condition.on(group[0], bound)
     return None

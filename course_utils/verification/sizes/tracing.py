@@ -42,6 +42,7 @@ class Trace:
     error: Exception | None = None
     numbers: set[int] = field(default_factory=set)  # the whole numbers in its graph
     ones: tuple[Condition, ...] = ()  # a size of 1 is traced as a fixed one
+    last: Decision | None = None
 
     @classmethod
     def of(
@@ -91,11 +92,9 @@ class Trace:
             return []
         if any(one.is_branch and one.decision.is_number for one in self.assumptions):
             return []  # what Python then does with the number is not recorded
-        return self.branches + [
-            last.condition
-            for last in self.assumptions[-1:]
-            if last.condition and last.decision.line == traced
-        ]
+        if self.last and self.last.line == traced:
+            return [*self.branches, self.last.condition] if self.last.condition else []
+        return self.branches
 
 
 def _numbers_in(graph: Any) -> set[int]:
@@ -127,7 +126,7 @@ def _trace(flat: Flat, case: Case, axes: list[Axis], method: Method) -> Trace:
                 raise
             failure = error if isinstance(error, Exception) else RuntimeError(error)
     found = Trace.of(decisions, case.sizes, method, graph, ones)
-    found.error = failure
+    found.error, found.last = failure, decisions[-1] if decisions else None
     return found
 
 
