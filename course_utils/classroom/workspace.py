@@ -3,11 +3,12 @@
 import itertools
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import date
 from pathlib import Path
 
-from ..saving import save
+from ..saving import Changed, save
 from . import versions
 from .carry_over import carry_over
 from .course_files import Fresh, course_files, fresh
@@ -17,6 +18,7 @@ from .versions import UNKNOWN, Version
 WELCOME = "notebooks/00_welcome.ipynb"
 USUAL_NAMES = ("workspace", "course")  # on a laptop, and on the hub
 UNREPORTED = f"{BACKUPS}/.unreported.json"  # the updates that the learner has not been told of
+_ATTEMPTS = 10
 
 
 def is_workspace(folder: Path) -> bool:
@@ -102,41 +104,78 @@ def _unused_backup_folder(workspace: Path) -> Path:
     return next(folder for folder in folders if not (workspace / folder).exists())
 
 
+def _keep(target: Path, backup: Path) -> None:
+    """As a second name for the same file, so that even a save that is under way ends up there."""
+    backup.parent.mkdir(parents=True, exist_ok=True)
+    backup.unlink(missing_ok=True)
+    try:
+        os.link(target, backup)
+    except OSError:  # a file system without links, such as that of a USB stick
+        save(backup, target.read_bytes())
+
+
+@dataclass
+class _Renewal:
+    workspace: Path
+    carry_work: bool
+    changes: Changes
+    backups: Path
+
+    def _remember(self, name: Path, remarks: list[str]) -> None:
+        update = Update((self.backups / name).as_posix(), remarks)
+        earlier = self.changes.updated.get(name.as_posix(), [])
+        updates = [one for one in earlier if one.backup != update.backup] + [update]
+        self.changes.updated[name.as_posix()] = updates
+        save(self.workspace / UNREPORTED, json.dumps(self.changes.updated, default=asdict).encode())
+
+    def attempt(self, name: Path, handed_out: list[Version], new: Fresh) -> bool:
+        """Renew one file, and say whether it is now up to date. Raises Changed after a save."""
+        target = self.workspace / name
+        seen = target.read_bytes()
+        base, holds_work = _examine(target, handed_out, new.version)
+        if base == new.version:
+            return True
+        if not holds_work:
+            save(target, new.content, in_place_of=seen)
+            self.changes.replaced.append(name)
+            return True
+        if not self.carry_work:
+            self.changes.outdated.append(name)
+            return False
+        content, remarks = _with_their_work(new, target, base)
+        _keep(target, self.workspace / self.backups / name)
+        self._remember(name, remarks)
+        save(target, content, in_place_of=seen)
+        return True
+
+    def file(self, name: Path, handed_out: list[Version], new: Fresh) -> bool:
+        for _ in range(_ATTEMPTS):
+            with suppress(Changed):
+                return self.attempt(name, handed_out, new)
+        raise Changed(f"{name} is saved again and again. Close it, and run this command once more.")
+
+
 def renew(workspace: Path, *, carry_work: bool = False) -> Changes:
     """Add missing files, and replace outdated ones that hold no work; with `carry_work`, all.
 
     Each file is written whole or not at all: first its backup, then what to tell the learner, and
     then its new version. A file's state is read from the file itself, so after a kill at any
-    moment the next call goes on correctly.
+    moment the next call goes on correctly. If the learner saves it meanwhile, it is merged again.
     """
     recorded = versions.read_manifest(workspace)
     manifest = dict(recorded)
     changes = Changes(updated=_unreported(workspace))
-    backups = _unused_backup_folder(workspace)
+    renewal = _Renewal(workspace, carry_work, changes, _unused_backup_folder(workspace))
     for name in course_files():
         target, key, new = workspace / name, name.as_posix(), fresh(name)
+        last = [recorded[key]] if key in recorded else []
         if not os.path.lexists(target):
             save(target, new.content)
             changes.added.append(name)
         elif target.is_symlink() or not target.is_file():
             continue  # the learner's own arrangement
-        else:
-            last = [recorded[key]] if key in recorded else []
-            handed_out = [*last, *versions.released_versions().get(key, [])]
-            base, holds_work = _examine(target, handed_out, new.version)
-            if base != new.version and not holds_work:
-                save(target, new.content)
-                changes.replaced.append(name)
-            elif base != new.version and carry_work:
-                save(workspace / backups / name, target.read_bytes())
-                content, remarks = _with_their_work(new, target, base)
-                update = Update((backups / name).as_posix(), remarks)
-                changes.updated.setdefault(key, []).append(update)
-                save(workspace / UNREPORTED, json.dumps(changes.updated, default=asdict).encode())
-                save(target, content)
-            elif base != new.version:
-                changes.outdated.append(name)
-                continue
+        elif not renewal.file(name, [*last, *versions.released_versions().get(key, [])], new):
+            continue
         manifest[key] = new.version
     if manifest != recorded:
         versions.write_manifest(workspace, manifest)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import course_utils as cu
 from course_utils import cli
-from course_utils.classroom import course_files
+from course_utils.classroom import course_files, workspace
 from course_utils.classroom.notebook_files import BACKUPS
 from course_utils.classroom.versions import MANIFEST
 from course_utils.classroom.workspace import WELCOME, mark_as_reported, renew
@@ -206,6 +206,35 @@ def test_refuses_a_newer_format_and_a_folder_that_is_no_workspace(course, tmp_pa
     assert not (tmp_path / "typo").exists()
 
 
+@pytest.mark.parametrize("step", ["_examine", "carry_over", "_keep"])
+@pytest.mark.parametrize("has_work", [True, False])
+def test_a_save_during_the_update_is_merged_too(course, monkeypatch, step, has_work):
+    course.work({3: ANSWER} if has_work or step != "_examine" else {})
+    course.release([*FIRST, "A new ending"])
+    usual, notes = getattr(workspace, step), ["saved meanwhile"]
+
+    def then_save(*arguments):
+        found = usual(*arguments)
+        if notes and (step != "_examine" or arguments[0] == course.chapter):
+            course.work(add={0: notes.pop()})
+        return found
+
+    monkeypatch.setattr(workspace, step, then_save)
+    (update,) = course.update().updated[WELCOME]
+    assert {"saved meanwhile", "A new ending"} <= {*sources(course.chapter)}
+    assert "saved meanwhile" in sources(course.workspace / update.backup)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not replace an open file")
+def test_a_save_that_is_under_way_when_the_file_is_replaced_reaches_the_backup(course):
+    course.work({3: ANSWER})
+    course.release([*FIRST, "A new ending"])
+    with course.chapter.open("ab") as editor:
+        (update,) = course.update().updated[WELCOME]
+        editor.write(b"late")
+    assert (course.workspace / update.backup).read_bytes().endswith(b"late")
+
+
 # Ends the process, with no clean-up, just before its Nth change on the disk.
 KILLED_UPDATE = """
 import itertools, os, pathlib, sys
@@ -215,7 +244,7 @@ course_files.COURSE, folder = map(pathlib.Path, sys.argv[1:3])
 steps = itertools.count()
 
 def kill(event, arguments):
-    changes = event in ("os.rename", "os.mkdir", "os.remove") or (
+    changes = event in ("os.rename", "os.link", "os.mkdir", "os.remove") or (
         event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
     )
     if changes and str(folder) in str(arguments[0]) and next(steps) == int(sys.argv[3]):
