@@ -123,7 +123,8 @@ def _from_hub(wanted: Download) -> list[Path]:
     from huggingface_hub import constants, get_session, hf_hub_download
 
     def fetch(revision: str, *, cached: bool) -> list[Path]:
-        download = partial(hf_hub_download, revision=revision, local_files_only=cached)
+        # All these models are public, and HF_ENDPOINT may be a stranger's mirror. So no token.
+        download = partial(hf_hub_download, revision=revision, local_files_only=cached, token=False)
         return [Path(str(download(wanted.repository, file))) for file in wanted.files]
 
     def is_pinned(paths: list[Path]) -> bool:

@@ -3,6 +3,8 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from unittest import mock
 
 import course_utils as cu
@@ -134,13 +136,45 @@ def test_a_hub_that_never_answers_ends_in_the_message(tmp_path):
     assert "Timeout" in done.stderr and "onnx-course prepare" in done.stderr
 
 
+def test_a_mirror_never_gets_the_token(tmp_path):
+    heard = []
+
+    class Mirror(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            heard.append(f"{self.path}\n{self.headers}")
+            self.send_error(404)
+
+        do_GET = do_HEAD
+
+    code = """
+import course_utils as cu, transformers
+print(cu.has_model("resnet18"))
+transformers.DetrForObjectDetection.from_pretrained(DETR)
+transformers.AutoImageProcessor.from_pretrained(DETR)
+transformers.AutoTokenizer.from_pretrained(MINILM)"""
+    folders = f"DETR, MINILM = {[str(cu.model_folder(name)) for name in ('detr', 'minilm')]}"
+    with HTTPServer(("127.0.0.1", 0), Mirror) as mirror:
+        threading.Thread(target=mirror.serve_forever, daemon=True).start()
+        variables = {"HF_ENDPOINT": f"http://127.0.0.1:{mirror.server_port}", "HF_HUB_OFFLINE": "0"}
+        variables |= {
+            "NO_PROXY": "127.0.0.1",
+            "HF_TOKEN": "hf_secret",
+            "HF_HUB_CACHE": str(tmp_path),
+        }
+        done = python(folders + code, **variables)
+        mirror.shutdown()
+    assert (done.returncode, done.stdout) == (0, "False\n"), done.stderr
+    assert any("model.safetensors" in request for request in heard)
+    assert [request for request in heard if "hf_secret" in request] == []
+
+
 @pytest.mark.parametrize("on_the_hub", ["pinned", "main"])
 def test_takes_the_pinned_bytes_from_wherever_they_are(tmp_path, monkeypatch, on_the_hub):
     """The cache holds a newer `main`, and the hub has ours under only one of its names."""
     (newer := tmp_path / "model.safetensors").write_bytes(b"a newer model")
     ours = cu.model_folder("resnet18") / newer.name
 
-    def download(repository, file, revision, local_files_only):
+    def download(repository, file, revision, local_files_only, token):
         revision = revision if revision == "main" else "pinned"
         found = {("main", True): newer, (on_the_hub, False): ours}.get((revision, local_files_only))
         if found is None:
