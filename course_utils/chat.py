@@ -68,7 +68,10 @@ class Decoder:
         positions = sum(self.mask) + np.arange(len(tokens))
         self.active, self.mask = wanted, self.mask + [1] * len(tokens)
         arrays = (np.array([row], np.int64) for row in (tokens, self.mask, positions))
-        logits = wanted.infer([*arrays, np.zeros(1, np.int32)], share_inputs=True)[0]
+        # Not `infer`: with one thread it hides an error, and returns the previous result.
+        wanted.start_async([*arrays, np.zeros(1, np.int32)])
+        wanted.wait()
+        logits = wanted.results[0]
         logits = logits.reshape(-1, logits.shape[-1])
         self.rows = max(self.rows, len(logits))
         return logits

@@ -86,6 +86,13 @@ def class_count(compiled: ov.CompiledModel) -> int:
     )
 
 
+def infer(request: ov.InferRequest, pixels: np.ndarray) -> np.ndarray:
+    """Not `request.infer`: with one thread it hides an error, and returns the previous result."""
+    request.start_async(pixels)
+    request.wait()
+    return request.results[0]
+
+
 def classify(
     compiled: ov.CompiledModel,
     files: Sequence[str | Path],
@@ -121,7 +128,7 @@ def classify(
         own.request = compiled.create_infer_request()
 
     def run(places: range) -> None:
-        logits[places] = own.request.infer(load(places))[0].reshape(size, -1)[: len(places)]
+        logits[places] = infer(own.request, load(places)).reshape(size, -1)[: len(places)]
 
     with ThreadPoolExecutor(2 * streams, initializer=make_request) as pool:
         list(pool.map(run, batches))  # after an error, map cancels the batches that still wait
@@ -134,7 +141,7 @@ def passes_self_test(compiled: ov.CompiledModel, test: Path) -> bool:
             pixels, logits = stored["pixels"], stored["logits"]
     except (BadZipFile, EOFError, KeyError, ValueError) as error:
         raise OSError(f"{test} is damaged. Copy the whole folder again.") from error
-    found = compiled(pixels)[0]
+    found = infer(compiled.create_infer_request(), pixels)
     return found.shape == logits.shape and np.allclose(found, logits, rtol=0, atol=TEST_ATOL)
 
 

@@ -10,9 +10,11 @@ import codecs
 import json
 import os
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -264,6 +266,52 @@ def load_tokenizer(folder: Path) -> Tokenizer:
     return tokenizer
 
 
+class SharedModel:
+    """One compiled model for all workers, which is compiled again after a call has failed.
+
+    OpenVINO keeps the shapes of a failed call, and they can make other callers' texts fail too.
+    """
+
+    def __init__(self, compile_model: Callable[[], Any]) -> None:
+        self.compile_model, self.lock = compile_model, threading.Lock()
+        self.compiled: Any = None
+
+    def current(self) -> Any:
+        with self.lock:
+            if self.compiled is None:
+                self.compiled = self.compile_model()
+            return self.compiled
+
+    def discard(self, compiled: Any) -> bool:
+        """False if another worker's failure has come first."""
+        with self.lock:
+            if is_first := self.compiled is compiled:
+                self.compiled = None
+            return is_first
+
+
+class ModelWorker:
+    def __init__(self, model: SharedModel, names: list[str]) -> None:
+        self.model, self.names = model, names
+        self.compiled: Any = None
+        self.request: Any = None
+
+    def __call__(self, ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
+        while True:
+            if (compiled := self.model.current()) is not self.compiled:
+                self.compiled, self.request = compiled, compiled.create_infer_request()
+            try:
+                # Not `infer`: with one thread it hides an error, and returns the previous result.
+                self.request.start_async({name: given[name] for name in self.names})
+                self.request.wait()
+            except RuntimeError:
+                if self.model.discard(compiled):  # or else that other failure may be the cause
+                    raise
+            else:
+                return self.request.results[0]
+
+
 def load_workers(folder: Path, float32: bool = False, threads: int = 0) -> list[Worker]:
     """One worker for each stream, each with an infer request of its own. 0 threads means all."""
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -274,24 +322,15 @@ def load_workers(folder: Path, float32: bool = False, threads: int = 0) -> list[
     settings = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_NUM_THREADS": threads}
     if float32:
         settings["INFERENCE_PRECISION_HINT"] = "f32"
-    compiled = core.compile_model(core.read_model(folder / "model.xml"), "CPU", settings)
+    model = SharedModel(
+        partial(core.compile_model, core.read_model(folder / "model.xml"), "CPU", settings)
+    )
+    compiled = model.current()
     names = [port.any_name for port in compiled.inputs]
     if unknown := set(names) - {"input_ids", "attention_mask", "token_type_ids"}:
         raise ValueError(f"The model has inputs that a tokenizer does not give: {sorted(unknown)}")
-
-    def new_worker() -> Worker:
-        request = compiled.create_infer_request()
-
-        def worker(ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
-            given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
-            # Not `infer`: with one thread it hides an error, and returns the previous result.
-            request.start_async({name: given[name] for name in names})
-            request.wait()
-            return request.results[0]
-
-        return worker
-
-    return [new_worker() for _ in range(compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS"))]
+    streams = compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+    return [ModelWorker(model, names) for _ in range(streams)]
 
 
 def check(folder: Path, tokenizer: Tokenizer, worker: Worker) -> None:
