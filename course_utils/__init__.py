@@ -51,7 +51,7 @@ from .showing.widgets import explore
 
 if TYPE_CHECKING:
     from .classroom.progress import progress
-    from .doctor import examine
+    from .doctor.examination import examine
     from .exercises.checking import check
     from .exercises.mistakes import todo
     from .verification.routine import verify
@@ -60,7 +60,7 @@ _LOADED_ON_USE = {
     "check": ".exercises.checking",
     "todo": ".exercises.mistakes",
     "progress": ".classroom.progress",
-    "examine": ".doctor",
+    "examine": ".doctor.examination",
     "verify": ".verification.routine",
 }
 

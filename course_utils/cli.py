@@ -27,7 +27,7 @@ def prepare(to: Path | None = None) -> None:
 
 
 def doctor(options: argparse.Namespace) -> "Report":
-    from .doctor import examine
+    from .doctor.examination import examine
 
     return examine(options.model, options.inputs, options.expected, timeout=options.timeout)
 

@@ -14,7 +14,3 @@ Their tools, of which each uses only those below it:
     running/      Run it in a child process.
     limits, naming, queries, report, tolerance
 """
-
-from .examination import examine
-
-__all__ = ["examine"]

@@ -9,7 +9,7 @@ from typing import Any
 import onnx
 import torch
 
-from ..doctor import examine
+from ..doctor.examination import examine
 from ..doctor.report import Finding
 from ..doctor.running.runner import Feed
 from ..doctor.tolerance import agree

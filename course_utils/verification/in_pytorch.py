@@ -106,7 +106,10 @@ def _telling_values(job: Job, name: str) -> Outcome:
             f"All its values lie within {spread:.2g} of each other, so with atol={atol:g} even a "
             "constant answer would pass."
         )
-        fix = "Remove atol. The default tolerance follows the scale of each output."
+        fix = (
+            "Remove atol: the default tolerance follows the scale of each output. If you do not "
+            "need this output, name the others in keep_outputs."
+        )
         return _weak(Cause(message, fix, TOLERANCE), f"output '{name}'")
     return Agreed()
 

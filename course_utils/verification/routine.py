@@ -17,7 +17,7 @@ import onnx
 import onnx_ir as ir
 import torch
 
-from .. import doctor
+from ..doctor import examination as doctor
 from ..doctor.admission.portability import oldest_runtime
 from ..doctor.report import WrongCall
 from . import blame, comparing, folder, lossy, speed, trouble

@@ -17,10 +17,11 @@ MORE_TIME = "If the model is only large or slow, raise timeout."
 _NO_MEMORY = re.compile(
     r"bad[ _]alloc|MemoryError|(Failed|Unable) to allocate|[Cc]an(no|')t allocate memory"
     r"|not enough memory|failed to map segment|can't start new thread"
+    r"|could not (create|execute) a primitive$"  # oneDNN's words for it
 )
 _NO_SPACE = re.compile(
     "|".join(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
-    + r"|\d+ requested and \d+ written"  # NumPy's words for it
+    + r"|\d+ requested and \d+ written|iostream error"  # NumPy's words for it, and OpenVINO's
 )
 
 

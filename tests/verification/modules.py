@@ -1,5 +1,7 @@
 """Small modules for verify, written into a file so that their lines can be named."""
 
+import subprocess
+import sys
 import textwrap
 
 import course_utils as cu
@@ -44,3 +46,11 @@ def verify(folder, forward=PLAIN, more="", **options):
 
 def said(result):
     return " ".join(f"{one.message} {one.fix}" for one in result.findings)
+
+
+COMMAND = [sys.executable, "-m", "course_utils", "verify"]
+
+
+def command(folder, *arguments, **options):
+    line = [*COMMAND, *arguments]
+    return subprocess.run(line, cwd=folder, capture_output=True, text=True, **options)

@@ -6,8 +6,8 @@ import course_utils as cu
 from course_utils.doctor.running.runner import Reply
 from course_utils.verification import speed
 from course_utils.verification.differences import difference
-from course_utils.verification.job import Job
-from course_utils.verification.quality import measure
+from course_utils.verification.job import AllLoaded, Version
+from course_utils.verification.quality import measure, of_a_constant
 
 import numpy as np
 import pytest
@@ -47,7 +47,7 @@ def test_an_awkward_but_sound_module_is_verified_and_left_as_it_was(tmp_path):
     assert result, result
     names = [port.split()[1] for port in result.ports]
     assert names == ["types:", "mask:", "batch_maps_0:", "flat:", "parts_sin:", "parts_mask:"]
-    assert "'name', which is no tensor" in result.not_examined[0]
+    assert "'name'. It is no tensor" in result.not_examined[0]
     assert (module.training, module.calls, module.kept) == (True, 0, None)
     assert np.array_equal(settings["inputs"]["batch"]["maps"], given["batch"]["maps"])
     assert torch.equal(torch.get_rng_state(), random_state)
@@ -93,9 +93,22 @@ def test_a_file_needs_its_original_and_must_equal_it(tmp_path):
         ("self.layer(x)", "subject.bfloat16()", "failed", ".float()"),
         ("self.layer(x)", "dynamic_shapes = None", "failed", "not declared dynamic"),
         ("1000 * self.layer(x).exp().sin()", "atol = 1e-9", "failed", "may be rounding"),
+        (
+            "x * self.mean",
+            "inputs['x'] = other_inputs['x'] = inputs['x'].bfloat16()",
+            "failed",
+            ".float()",
+        ),
         ("self.layer(x)", "other_inputs = inputs", "incomplete", "same as the example"),
         ("x.log()", "", "incomplete", "holds NaN"),
-        ("F.avg_pool2d(x, 2, divisor_override=1) / 1e4", "", "incomplete", "within atol, but"),
+        ("F.avg_pool2d(x, 2, divisor_override=1) / 1e8", "", "failed", "translation"),
+        (
+            "F.avg_pool2d(x, 2, divisor_override=1) / 1e3",
+            "atol = 4e-3",
+            "incomplete",
+            "within atol",
+        ),
+        ("self.layer(x) / 1e5", "atol = 1e-3", "incomplete", "a constant answer would pass"),
         ("self.layer(x)", "calibration = [inputs]", "incomplete", "quality is not"),
         ("x if x.shape[1] < 10**8 else -x", "", "incomplete", "too large to try"),
     ],
@@ -107,10 +120,34 @@ def test_is_not_verified(tmp_path, forward, more, verdict, phrase):
 
 
 @pytest.mark.parametrize(("limit", "verdict"), [("time", "incomplete"), ("crash", "failed")])
-def test_a_runtime_that_hangs_or_crashes_is_a_finding(tmp_path, monkeypatch, limit, verdict):
-    monkeypatch.setattr(Job, "run", lambda *_: Reply(error="It stopped.", stopped_by=limit))
+def test_a_runtime_that_stops_is_a_finding(tmp_path, monkeypatch, limit, verdict):
+    monkeypatch.setattr(
+        AllLoaded, "run", lambda *_, **__: Reply(error="It stopped.", stopped_by=limit)
+    )
     result = verify(tmp_path)
     assert result.verdict == verdict and "It stopped." in said(result)
+
+
+@pytest.mark.parametrize(
+    ("small", "large"), [("1e-8", "1e-8"), ("1e6", "1e6"), ("1", "1e6"), ("1e-8", "1")]
+)
+def test_the_default_tolerance_follows_each_value(tmp_path, small, large):
+    """One flat output holds both scales, so no axis tells them apart."""
+    forward = f"""
+        def forward(self, x, error=0):
+            y = self.layer(self.layer(x).tanh()).flatten()
+            return torch.cat([{large} * y, {small} * y[:1] * (1 + error)])"""
+    assert (result := verify(tmp_path, forward)), result
+    result = verify(tmp_path, forward, "original = lambda x: subject(x, 0.02)")
+    assert result.verdict == "failed" and "only at the last position" in said(result), result
+
+
+def test_an_output_that_is_nothing_but_rounding_is_not_verified(tmp_path):
+    forward = (
+        "def forward(self, x):\n    y = self.layer(x)\n    return (y - y.mean(2, True)).sum(2)"
+    )
+    result = verify(tmp_path, forward)
+    assert result.verdict == "incomplete" and "may be rounding" in said(result), result
 
 
 def test_padding_that_pytorch_skips_is_explained_and_the_fix_works(tmp_path):
@@ -144,6 +181,11 @@ def test_padding_that_pytorch_skips_is_explained_and_the_fix_works(tmp_path):
         ("atol = '1e-3'", "atol must be a number"),
         ("quality = 'labels'", "min_quality must be"),
         ("keep_outputs = ['logits']", "keep_outputs names ['logits']"),
+        ("dynamic_axes = {'x': {0: 'n'}}", "Set dynamic_shapes"),
+        ("rtol = 1e-3", "sets rtol, which is no setting"),
+        ("tolerance = 1e-3", "set atol"),
+        ("calibration_data = [inputs]", "Name it calibration"),
+        ("dynamic_shapes = {'x': {1: torch.export.Dim('n', max=6)}}", "rules out x.shape[1] > 6"),
         ("orginal = subject", "Name it original"),
         ("inputs = other_inputs = {'y': inputs['x'], 'x': inputs['x']}", "another parameter"),
         ("1 / 0", "ZeroDivisionError"),
@@ -182,6 +224,31 @@ def test_the_ready_made_measures_see_a_ruined_task():
         assert measure(name, [[rows[[0, 1, 3, 2]]]], [[rows]]) == 0.5
         assert measure(name, [[rows * np.nan]], [[rows]]) == 0
     assert measure(lambda ours, _: len(ours[0]), [[rows], [scores]], [[rows], [scores]]) == 7
+
+
+def test_the_quality_of_a_constant_answer():
+    tags = np.eye(3, dtype=np.float32)[[[0] * 9 + [1], [0] * 9 + [2]]]
+    assert of_a_constant("labels", [[tags], [tags[:, 5:]]]) == pytest.approx(26 / 30)
+    assert of_a_constant("labels", [[np.eye(4, dtype=np.float32)]]) == 0.25
+    assert of_a_constant("cosine", [[100 + np.eye(4, dtype=np.float32)]]) > 0.999
+    best_is_last = [[np.float32([[0.1], [0.2], [n]])] for n in (1, 2)]
+    assert of_a_constant("ranking", best_is_last) == 1
+    masks = np.moveaxis(tags, 2, 1)
+
+    def pixel_accuracy(ours, right):
+        return (ours[0].argmax(1) == right[0].argmax(1)).mean()
+
+    assert of_a_constant(pixel_accuracy, [[masks]]) == 0.9
+
+
+@pytest.mark.parametrize(
+    ("second_ms", "warning", "earlier", "chosen"),
+    [(1.99, "", "", "b"), (1.99, "", "a", "a"), (1, "", "a", "b"), (1, "busy", "a", "a")],
+)
+def test_the_earlier_choice_stays_within_noise(second_ms, warning, earlier, chosen):
+    times = {"a": 2.0, "b": second_ms}
+    race = cu.Benchmark({name: cu.Timing([[ms]] * 6) for name, ms in times.items()}, warning)
+    assert speed._chosen(race, [Version(name, None) for name in times], earlier).name == chosen
 
 
 @pytest.mark.parametrize("layer", ["LSTM(4, 4, batch_first=True, bidirectional=True)", "GRU(4, 4)"])

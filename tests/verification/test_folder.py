@@ -1,20 +1,33 @@
 """What is shipped, what is never lost, and `--check`."""
 
+import itertools
 import json
+import os
 import re
+import runpy
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import course_utils as cu
+from course_utils.run_model import read_file
+from course_utils.verification import folder
 
 import pytest
 import torch
 from chapters import ROOT
-from modules import load_settings, said, verify, write
+from modules import command, load_settings, said, verify, write
 
 INT8 = """
 calibration = [{"x": SCALE * torch.randn(4, 5, 4)} for _ in range(10)]
 quality, min_quality = "cosine", 0.99
+"""
+CHATTER = """
+import atexit, ctypes, os
+print("chatter")
+atexit.register(print, "at the end")
+os.name == "posix" and ctypes.CDLL(None).printf(b"from C")
 """
 WITHOUT_PYTORCH = """
 import sys; sys.modules["torch"] = sys.modules["course_utils"] = None
@@ -24,18 +37,13 @@ print(load()({"x": np.ones((1, 1, 4), np.float32)})["output"].ravel().tolist())
 """
 
 
-def contents(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
-
-
-def command(folder, *arguments):
-    line = [sys.executable, "-m", "course_utils", "verify", *arguments]
-    return subprocess.run(line, cwd=folder, capture_output=True, text=True)
+def contents(place):
+    return {file.name: file.read_bytes() for file in place.iterdir() if file.is_file()}
 
 
 def test_the_command_leaves_a_private_folder_that_runs_without_pytorch(tmp_path):
     forward = "def forward(self, x):\n    x *= 2  # a secret\n    return self.layer(x)"
-    file = write(tmp_path, forward, "print('chatter')")
+    file = write(tmp_path, forward, CHATTER)
     done = command(tmp_path, file.name, "--out", "out", "--json")
     report = json.loads(done.stdout)
     assert (done.returncode, report["verdict"]) == (0, "verified") and "chatter" in done.stderr
@@ -71,11 +79,14 @@ def test_nothing_is_lost_and_check_notices_each_change(tmp_path):
     assert verify(tmp_path)
     good = contents(out)
 
-    assert verify(tmp_path, check=True)
+    assert (passed := verify(tmp_path, check=True)) and "Its " not in str(passed)
     tiny = "subject.layer.bias.data[0] += 1e-6"
     assert "files have not: layer.bias." in said(verify(tmp_path, more=tiny, check=True))
     negated = "def forward(self, x):\n    return -self.layer(x)"
     assert "the code or the inputs have changed" in said(verify(tmp_path, negated, check=True))
+    for later in ("x if x.shape[1] < 50 else -x", "x if x.shape[1] < 50 else 1 / 0"):
+        changed = f"def forward(self, x):\n    return self.layer({later})"
+        assert verify(tmp_path, changed, check=True).verdict == "failed"
     assert not verify(tmp_path, negated, "original = subject.layer")
     assert contents(out) == good
 
@@ -96,3 +107,111 @@ def test_int8_is_shipped_only_while_it_meets_the_measure(tmp_path):
     bad = verify(tmp_path, more=INT8.replace("SCALE", "255"))
     assert bad and bad.chosen != "OpenVINO INT8" and "INT8 has the quality" in said(bad)
     assert not list(tmp_path.glob("out/*int8*"))
+
+
+def test_a_quality_that_a_constant_reaches_admits_nothing(tmp_path):
+    one_label = "subject.layer.bias.data[0] = 50\nquality = 'labels'"
+    result = verify(tmp_path, more=INT8.replace("SCALE", "1") + one_label)
+    assert result and "proves nothing" in said(result) and not list(tmp_path.glob("out/*int8*"))
+
+
+def test_check_finds_each_output_by_its_name(tmp_path):
+    def returning(outputs, **options):
+        return verify(tmp_path, f"def forward(self, x):\n    return dict({outputs})", **options)
+
+    assert returning("low=x - 1, high=x + 1")
+    assert returning("high=x + 1, low=x - 1", check=True)
+    assert returning("high=x - 1, lowest=x + 1", check=True).verdict == "failed"
+
+
+def test_a_folder_of_format_1_passes_and_is_renewed(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/format_1_verified_folder.zip", tmp_path)
+    out, settings = tmp_path / "deployment", load_settings(tmp_path / "settings.py")
+    (out / "requirements.txt").write_text("my own")
+    before = contents(out)
+    result = cu.verify(**settings, out=out, check=True)
+    assert result and "brings the safe run_model.py" in said(result), result
+    assert contents(out) == before
+    result = cu.verify(**settings, out=out)
+    assert result and not result.findings and (out / "requirements.txt").read_text() == "my own"
+    result = cu.verify(**settings, out=out, check=True)
+    assert result and not result.findings, result
+
+
+def test_a_clone_with_the_line_endings_of_windows_still_works(tmp_path):
+    assert verify(tmp_path)
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@b", "-c", "core.autocrlf=true"]
+    for step in ("init", "add .", "commit -m model", "clone . ../clone"):
+        subprocess.run([*git, *step.split()], cwd=tmp_path / "out", check=True, capture_output=True)
+    clone = tmp_path / "clone"
+    assert b"\r\n" in (clone / "mine.xml").read_bytes()
+    assert cu.verify(**load_settings(write(tmp_path)), out=clone, check=True)
+    assert runpy.run_path(clone / "run_model.py")["load"]("OpenVINO f32")
+
+
+# Ships release argv[2], and stops in the way of argv[4] just before its Nth change on the disk.
+SHIP = """
+import itertools, os, pathlib, signal, sys
+from course_utils.verification import folder
+
+out, release = map(pathlib.Path, sys.argv[1:3])
+steps = itertools.count()
+
+def stop(event, arguments):
+    is_change = event in ("os.rename", "os.mkdir", "os.remove", "os.rmdir", "shutil.copyfile")
+    if is_change and next(steps) == int(sys.argv[3]):
+        os._exit(9) if sys.argv[4] == "kill" else signal.default_int_handler(2, None)
+
+sys.addaudithook(stop)
+folder.ship(out, sorted(release.iterdir()), {"weights": {}, "versions": {}})
+print(next(steps))
+"""
+NAMES = ("mine.onnx", "mine.onnx.data", "mine.xml", "mine.bin", "run_model.py")
+
+
+@pytest.fixture
+def releases(tmp_path):
+    for name in ("old", "new"):
+        (tmp_path / name).mkdir()
+        for file in (*NAMES, f"only_{name}.bin"):
+            (tmp_path / name / file).write_text(name)
+    return tmp_path / "old", tmp_path / "new"
+
+
+def ship(out, release):
+    return folder.ship(out, sorted(release.iterdir()), {"weights": {}, "versions": {}})
+
+
+def whole_release(out):
+    """The one release that `load` would read."""
+    (found,) = {read_file(out, name) for name in folder.read_manifest(out)["files"]}
+    return found.decode()
+
+
+@pytest.mark.parametrize("how", ["kill", "interrupt"])
+def test_a_folder_is_replaced_whole_or_not_at_all(tmp_path, releases, how):
+    old, new = releases
+    seen = set()
+    for step in itertools.count():
+        ship(out := tmp_path / str(step), old)
+        (out / "notes.txt").write_text("mine")
+        line = [sys.executable, "-c", SHIP, out, new, str(step), how]
+        steps = subprocess.run(line, capture_output=True, text=True).stdout
+        seen.add(now := whole_release(out))
+        there = {name: text.decode() for name, text in contents(out).items() if name in NAMES}
+        for graph, weights in (NAMES[:2], NAMES[2:4]):  # for a program that opens them itself
+            assert graph not in there or there[graph] == there.get(weights)
+        assert how == "kill" or there == dict.fromkeys(NAMES, now)
+        assert ship(out, new)[1] == []  # nothing counts as edited
+        assert {*os.listdir(out)} == {*NAMES, "only_new.bin", "manifest.json", "notes.txt"}
+        if steps and int(steps) <= step:
+            break
+    assert seen == {"old", "new"}
+
+
+def test_two_runs_into_one_folder_take_turns(tmp_path, releases):
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(20):
+            kept = [edited for _, edited in pool.map(ship, [tmp_path / "out"] * 2, releases)]
+            assert kept == [[], []] and whole_release(tmp_path / "out") in ("old", "new")
+            assert len(os.listdir(tmp_path / "out")) == len(NAMES) + 2

@@ -52,6 +52,38 @@ FAULTS = {
             return self.layer(x)""",
         "<= 5000",
     ),
+    "a branch behind two other conditions": (
+        """
+        def forward(self, x):
+            if x.shape[0] > 8 and x.shape[1] > 64 and x.shape[1] % 7 == 3:  # here
+                return 2 * x
+            return x + 1""",
+        "Python branches on a size",
+    ),
+    "a branch that the nearest sizes do not pass": (
+        """
+        def forward(self, x):
+            if x.shape[1] > 40:  # here
+                return 2 * x.view(x.shape[0], -1, 13, 4).mean((1, 2))
+            return x.mean(1)""",
+        "52, 4",
+    ),
+    "a branch whose nearest size gives NaN": (
+        """
+        def forward(self, x):
+            if x.shape[1] > 40:  # here
+                return x * (x.new_ones(()) * (x.shape[1] - 42)).sqrt()
+            return x + 1""",
+        "<= 40",
+    ),
+    "a branch that changes nothing at first": (
+        """
+        def forward(self, x):
+            if x.shape[1] > 40:  # here
+                x = x[:, :1000]
+            return x.sum(1)""",
+        "1001",
+    ),
     "a window that is frozen": (
         """
         def forward(self, x):

@@ -1,4 +1,4 @@
-"""A verified folder gives the module's answer or an error, on sizes and values that verify never saw.
+"""A verified folder gives the module's answer or an error, on inputs that verify never saw.
 
 Each module is put together from random parts. PROMISE_MODULES=500 tries more of them.
 """

@@ -8,6 +8,7 @@ through the model's code is traced, and the assumptions on that path join the qu
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from .. import comparing
@@ -179,8 +180,9 @@ class Prober:
     def _ties(self, sizes: Sizes) -> bool:
         """Axes that were always equal may have to stay so, unless the user's code compares them."""
         untied = [group for group in self.groups if len({sizes[axis] for axis in group}) > 1]
-        traces = [one for traces in self.traces.values() for one in traces[:1]]
-        if not untied or self.job.stored or any(one.leaves_users_path(sizes) for one in traces):
+        traces = [one for traces in self.traces.values() for one in traces]
+        is_compared = any(one.compares(group, sizes) for one in traces for group in untied)
+        if not untied or is_compared or self.job.stored:
             return False
         self.job.limits += [Limit(unequal(group), "wrong") for group in untied]
         return True
@@ -205,19 +207,21 @@ class Prober:
 
     def _challenge(self, limit: Limit) -> None:
         """Look for sizes that it refuses and the module takes, such as a 1 that is broadcast."""
-        moves = [*self.groups, *([axis] for axis in self.axes)]
-        for move, size in ((move, size) for move in moves for size in self._variants(move, limit)):
-            sizes = limit.example | dict.fromkeys(move, size)
-            if limit.refuses.holds(sizes) and count_values(sizes) <= FAR_VALUES:
-                if not is_refused(self.job, resized(self.job.cases, self.start, sizes)):
+        for move in [*self.groups, *([axis] for axis in self.axes)]:
+            now = limit.example[move[0]]
+            for size in sorted({1, self.start.sizes[move[0]], now + 1, 2 * now} - {now}):
+                sizes = limit.example | dict.fromkeys(move, size)
+                is_inside = limit.refuses.holds(sizes) and count_values(sizes) <= FAR_VALUES
+                if is_inside and not is_refused(
+                    self.job, resized(self.job.cases, self.start, sizes)
+                ):
                     self._queue_probe(sizes)
 
-    def _variants(self, move: list[Axis], limit: Limit) -> list[int]:
-        now = limit.example[move[0]]
-        return sorted({1, self.start.sizes[move[0]], now + 1, 2 * now} - {now})
-
     def _refused(self, case: Case, error: Exception) -> Outcome:
-        if self._is_open(case.sizes) and (refusal := self._refusal(case, error)):
+        refusal = None
+        with suppress(Trouble):  # then no limit is found, and the runtimes must refuse it
+            refusal = self._refusal(case, error) if self._is_open(case.sizes) else None
+        if refusal:
             self.job.limits.append(limit := Limit(refusal, "module", case.sizes))
             for sizes in self.answered:
                 self.job.limits = narrowed(self.job.limits, sizes)
@@ -308,9 +312,11 @@ class Prober:
                 self.job.give_truth(case)
             except Exception:
                 self.job.limits.append(Limit(is_empty, "module"))
-            else:
-                if comparing.holds_nan(case) or comparing.first_mismatch(self.job, case):
-                    self.job.limits.append(Limit(is_empty, "wrong"))
+                return Agreed()
+            with suppress(Trouble):  # a runtime may also hang
+                if not (comparing.holds_nan(case) or comparing.first_mismatch(self.job, case)):
+                    return Agreed()
+        self.job.limits.append(Limit(is_empty, "wrong"))
         return Agreed()
 
     def _limit_to_the_tried(self) -> Outcome:

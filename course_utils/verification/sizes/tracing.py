@@ -74,12 +74,11 @@ class Trace:
         own = (one for one in self.assumptions if one.is_branch and not one.decision.is_number)
         return [*self.ones, *(one.condition for one in own if one.condition)]
 
-    def leaves_users_path(self, sizes: Sizes) -> bool:
-        """Do these sizes take another branch in the user's own code, and not only in a library?"""
-        return any(
-            one.is_branch and one.decision.is_users and not one.decision.holds_for(sizes)
-            for one in self.assumptions
-        )
+    def compares(self, axes: list[Axis], sizes: Sizes) -> bool:
+        """Does the user's own code compare two of these axes, and branch off for these sizes?"""
+        users = (one for one in self.assumptions if one.is_branch and one.decision.is_users)
+        conditions = (one.condition for one in users if one.condition)
+        return any(len(one.axes & {*axes}) > 1 and not one.holds(sizes) for one in conditions)
 
     def refusal(self, error: Exception) -> list[Condition]:
         """The conditions under which the model raises this error. Empty if they are not known."""
