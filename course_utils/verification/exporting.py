@@ -6,7 +6,11 @@ from typing import Any
 
 import onnx_ir as ir
 import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass, NameFixPass
+from onnx_ir.passes.common import (
+    ClearMetadataAndDocStringPass,
+    LiftSubgraphInitializersToMainGraphPass,
+    NameFixPass,
+)
 
 from ..exporter_state import dynamic_recurrent_layers
 from ..measuring.failures import quiet
@@ -86,6 +90,8 @@ def describe(model: ir.Model, path: Path) -> Exported:
 
 def save(model: ir.Model, path: Path) -> Exported:
     """Write it without the paths and source lines that the exporter stores in each node."""
+    # ONNX Runtime takes weights from memory only for the main graph, and the folder maps no file.
+    LiftSubgraphInitializersToMainGraphPass()(model)
     exported = describe(model, path)
     ClearMetadataAndDocStringPass()(model)
     ir.save(model, path, external_data=f"{path.name}.data")

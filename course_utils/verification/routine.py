@@ -40,6 +40,7 @@ from .watchdog import FIRST_SECONDS, Watchdog
 
 DEFAULT_OUT = "deployment"
 _SUFFIXES = (".onnx", ".onnx.data", ".xml", ".bin", "_int8.xml", "_int8.bin")
+_MODELS = "models"  # not the runtimes' working folder, where they could find a file by chance
 _NO_ORIGINAL = Cause(
     "Only a file was given, so nothing shows that it equals the model that it came from.",
     "Set original to the module, or to a function that gives the right outputs.",
@@ -74,7 +75,7 @@ class _Routine:
     @property
     def path(self) -> Path:
         file = self.job.settings.file
-        return self.job.runner.folder / f"{file.stem if file else 'mine'}.onnx"
+        return self.job.runner.folder / _MODELS / f"{file.stem if file else 'mine'}.onnx"
 
     def _room(self) -> Outcome:
         folder.require_room(self.out, [self.path.stem + suffix for suffix in _SUFFIXES])
@@ -232,6 +233,7 @@ def examine(
     progress: bool = True,
 ) -> Release | None:
     """Fill the result's ledger. What may be shipped is left in the temporary folder."""
+    (temporary / _MODELS).mkdir()
     watchdog.seconds = settings.timeout or FIRST_SECONDS
     with (
         closing(AllLoaded(temporary, settings.timeout or 300, progress=False)) as runner,

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import course_utils as cu
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch import nn
@@ -137,3 +138,16 @@ def test_a_wrong_load_is_refused(verified):
     with pytest.raises(ValueError, match="threads must be"):
         load(verified[1], threads=0)
     assert "numpy" in (verified[1] / "requirements.txt").read_text()
+
+
+def test_weights_inside_a_branch_are_loaded_from_memory_too(tmp_path):
+    weights = ", ".join(["0.5"] * 200)
+    branch = "() => (float[200] {0}) <float[200] w{0} = {{{1}}}> {{ {0} = {2}(x, w{0}) }}"
+    text = f"""<ir_version: 10, opset_import: ["": 20]> g (float[200] x, bool c) => (float[200] y)
+        {{ y = If<then_branch = a {branch.format("s", weights, "Add")},
+                  else_branch = b {branch.format("p", weights, "Mul")}>(c) }}"""
+    onnx.save(onnx.parser.parse_model(text), file := tmp_path / "given.onnx")
+    given = [{"x": np.arange(200, dtype=np.float32), "c": np.array(c)} for c in (True, False)]
+    original, out = (lambda x, c: x + 0.5 if c else x * 0.5), tmp_path / "out"
+    assert (result := cu.verify(file, other_inputs=given, original=original, out=out)), result
+    assert load(out, "ONNX Runtime")(given[1])["y"][3] == 1.5
