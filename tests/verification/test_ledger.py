@@ -6,7 +6,7 @@ import runpy
 import course_utils as cu
 from course_utils.verification import decisions
 from course_utils.verification.ledger import Agreed, Ledger, NotRun, Topic
-from course_utils.verification.sizes import probing
+from course_utils.verification.sizes import space
 
 import numpy as np
 import pytest
@@ -44,7 +44,7 @@ def test_a_recorder_that_has_gone_deaf_verifies_nothing(tmp_path, monkeypatch, n
 
 
 def test_a_fault_of_verify_itself_is_not_the_models(tmp_path, monkeypatch):
-    monkeypatch.setattr(probing, "resized", None)
+    monkeypatch.setattr(space, "resized", None)
     result = verify(tmp_path)
     assert result.verdict == "incomplete" and "verify itself failed" in said(result)
 

@@ -1,9 +1,15 @@
 """Is the file right at sizes that were not given? Start reading at `probing`.
 
-probing      Test each assumption from its other side, and learn what the module refuses.
-tracing      The conditions on sizes that a model meets on one path through its code.
-search       Find sizes that break one condition and keep those before it.
-resizing     Make inputs of those sizes from the given ones.
-limits       The sizes that the folder refuses.
-conditions   A condition on sizes, in a form that the folder can evaluate too.
+    probing      Test each assumption from its other side.
+    refusals     Learn which sizes the module refuses, from a trace or by `thresholds`.
+    paths        Trace each new path through the code, and queue its assumptions.
+    space        What those three share.
+
+Their tools:
+
+    tracing      The conditions on sizes that a model meets on one path through its code.
+    search       Find sizes that break one condition and keep those before it.
+    resizing     Make inputs of those sizes from the given ones.
+    limits       The sizes that the folder refuses.
+    conditions   A condition on sizes, in a form that the folder can evaluate too.
 """

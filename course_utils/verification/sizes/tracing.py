@@ -56,8 +56,10 @@ class Trace:
         assumptions: dict[object, Assumption] = {}
         path = ones
         for decision in (one for one in decisions if not one.on_values):
-            # PyTorch may take a size of 1 for a larger one. Such a condition is of no use.
+            # Inside its functions, PyTorch may take a size of 1 for a larger one.
             condition = decision.condition if decision.holds_for(sizes) else None
+            if decision.function and condition != decision.condition:
+                continue
             key = condition or decision.line, not decision.function
             one = assumptions.setdefault(key, Assumption(decision, condition, path))
             if one.is_branch and condition and not decision.is_number and condition not in path:
