@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeVar
 Place = tuple[str, int]  # a file and a line number
 Seen = TypeVar("Seen")
 _HERE = Path(__file__).parent
-_MACHINERY = ("torch", "numpy", "onnxscript", "onnx_ir", "sympy")
+_MACHINERY = ("torch", "numpy", "onnxscript", "onnx_ir", "sympy", "psutil")
 
 
 def _in_package(file: str) -> PurePath | None:
