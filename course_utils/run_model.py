@@ -14,8 +14,8 @@ import json
 import math
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -151,23 +151,36 @@ def condition(code: str) -> Callable[[Sizes], bool]:
     return holds
 
 
+def _extremes(array: np.ndarray) -> tuple[int, int]:
+    if array.size > 64:
+        return int(array.min()), int(array.max())
+    values = array.ravel().tolist()  # for a few values, that is several times as fast
+    return min(values), max(values)
+
+
+@cache
+def _range_of(kind: np.dtype) -> range:
+    return range(np.iinfo(kind).min, np.iinfo(kind).max + 1)
+
+
 def _converted(name: str, given: Any, wanted: np.dtype, narrows: bool) -> np.ndarray:
     """Types of one kind are converted, such as float64 to float32."""
-    array = np.asarray(given)
+    array = np.asarray(given, order="C")
+    is_narrowed = narrows and wanted.kind in "iu" and wanted.itemsize >= 4  # to int32, in OpenVINO
+    if array.dtype == wanted and not is_narrowed:
+        return array
     kind = _KINDS[wanted.kind]
     if _KINDS.get(array.dtype.kind) != kind:
         raise ValueError(f"'{name}' must hold {kind} ({wanted}), but its type is {array.dtype}.")
-    is_narrowed = narrows and wanted.itemsize >= 4  # OpenVINO computes these as int32
     computed = np.dtype(np.int32) if is_narrowed else wanted
-    if kind == "integers" and array.size and not np.can_cast(array.dtype, computed):
-        room = np.iinfo(wanted), np.iinfo(computed)
-        for value in (int(array.min()), int(array.max())):
-            if not all(one.min <= value <= one.max for one in room):
+    if kind == "integers" and array.size:
+        for value in _extremes(array):
+            if value not in _range_of(wanted) or value not in _range_of(computed):
                 raise ValueError(
                     f"'{name}' holds {value}. This version of the model takes it as {wanted} and "
                     f"computes with {computed}, so that value does not fit."
                 )
-    return np.asarray(array, wanted, order="C")
+    return np.asarray(array, wanted)
 
 
 def _size_check(manifest: Record) -> Callable[..., None]:
@@ -196,7 +209,7 @@ def _check_indices(lookup: Record, indices: np.ndarray, rows: float) -> None:
     if indices.size == 0:
         return
     lowest = -rows if lookup["from_the_end"] else 0
-    for value in (int(indices.min()), int(indices.max())):
+    for value in _extremes(indices):
         if not lowest <= value < rows:
             names = " or ".join(f"'{name}'" for name in lookup["inputs"])
             table = "its table" if rows == math.inf else f"a table of {rows} rows"
@@ -211,9 +224,9 @@ def _with_index_checks(manifest: Record, version: Record, read: Read, threads: i
     """An input is checked before the model runs. An index that it computes is checked after."""
     inputs, outputs = manifest["inputs"], manifest["outputs"]
     in_openvino = version["file"].endswith(".xml")
-    lookups: Sequence[Record] = manifest["lookups"]
+    # ONNX Runtime refuses by itself an index beyond a table, as comes from too large a size.
+    lookups = [one for one in manifest["lookups"] if in_openvino or one["from_values"]]
     watched = sorted({one["indices"] for one in lookups} - {*inputs, *outputs})
-    # Where a table's size varies, ONNX Runtime checks it itself.
     measured = sorted({one["table"] for one in lookups if in_openvino and one["table"]})
     if in_openvino:
         compute = _in_openvino(version, read, threads, watched, measured)
@@ -229,6 +242,8 @@ def _with_index_checks(manifest: Record, version: Record, read: Read, threads: i
             results = compute(feed)
         except Exception as error:  # ONNX Runtime's errors have no narrower class in common
             raise ValueError(f"The model cannot run on {_shapes_text(feed)}: {error}") from error
+        if not after:
+            return results
         tensors = feed | dict(zip([*outputs, *watched], results, strict=False))
         shapes = dict(zip(measured, results[len(outputs) + len(watched) :], strict=True))
         for one in after:

@@ -60,6 +60,7 @@ def lookups_in(model: ir.Model) -> list[Record]:
             "rows": rows if is_fixed else None,
             "table": table.name if node.op_type == "Gather" and not is_fixed else None,
             "axis": axis,
+            "from_values": indices in by_values,
             "from_the_end": from_the_end,
         }
         if lookup not in found:

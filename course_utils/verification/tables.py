@@ -44,7 +44,7 @@ def _first_refused(job: Job, case: Case, name: str, refused: int) -> int:
 
 def _add_lookup(job: Job, name: str, rows: int | None, *, from_the_end: bool) -> None:
     lookup = {"indices": name, "inputs": [name], "rows": rows, "table": None, "axis": 0}
-    lookups = [*job.rules["lookups"], lookup | {"from_the_end": from_the_end}]
+    lookups = [*job.rules["lookups"], lookup | {"from_values": True, "from_the_end": from_the_end}]
     job.set_rules(job.rules | {"lookups": lookups})
 
 

@@ -60,3 +60,17 @@ def test_a_hugging_face_model_with_all_that_its_tokenizer_returns(tmp_path):
     axes = {key: {0: "batch", 1: "length"} for key in tokens(1, 1)}
     result = cu.verify(model, tokens(2, 5), tokens(3, 7), dynamic_shapes=axes, out=tmp_path)
     assert result and result.ports[-1] == "output logits: float [batch, 2]", result
+
+
+def test_a_bert_whose_dynamic_axes_are_not_declared(tmp_path):
+    """It takes a mask of another length than its tokens, on a path that cannot be traced."""
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16}
+    model = transformers.BertModel(
+        transformers.BertConfig(vocab_size=50, num_hidden_layers=1, **sizes)
+    )
+    example, other = (
+        {"input_ids": torch.randint(50, shape), "attention_mask": torch.ones(shape).long()}
+        for shape in ((1, 8), (8, 20))
+    )
+    result = cu.verify(model, example, other, out=tmp_path)
+    assert result and any("512" in limit for limit in result.limits), result

@@ -12,7 +12,8 @@ from functools import partial
 
 from .. import comparing
 from ..advice import SIZE_BRANCH, Cause
-from ..cases import axis_text
+from ..calling import Model
+from ..cases import Case, axis_text
 from ..exporting import Exported
 from ..job import Job
 from ..ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, not_run
@@ -89,6 +90,14 @@ class Prober:
         """A probe that no assumption asks for."""
         return self.probe(sizes) if self.space.is_promised(sizes) else Agreed()
 
+    def _follow(self, model: Model, case: Case) -> Outcome:
+        saw_all = self.paths.sees_all
+        outcome = self.paths.follow(model, case)
+        if isinstance(outcome, NotRun) and self.refusals.ties(case.sizes, "not tried"):
+            self.paths.sees_all = saw_all  # the folder refuses the path that could not be traced
+            return Agreed()
+        return outcome
+
     def _settle(self, assumption: Assumption, found: Trace) -> Outcome:
         decision, target = assumption.decision, assumption.condition
         is_needed = assumption.is_branch or decision.is_number
@@ -147,7 +156,7 @@ class Prober:
                     yield what, partial(self._settle, assumption, found)
                 case Untraced(model, case):
                     what = f"the branches of {model.setting} on sizes"
-                    yield what, partial(self.paths.follow, model, case)
+                    yield what, partial(self._follow, model, case)
                 case dict() as sizes:
                     yield self.space.title(sizes), partial(self._as_extra, sizes)
 

@@ -9,7 +9,7 @@ from ..cases import Case
 from ..ledger import Agreed, Differed, NotRun, Outcome
 from ..trouble import Trouble
 from .conditions import Axis, Condition, Sizes
-from .limits import Limit, narrowed, outside, unequal
+from .limits import Kind, Limit, narrowed, outside, unequal
 from .paths import Paths
 from .resizing import count_values
 from .space import FEW_VALUES
@@ -20,14 +20,14 @@ class Refusals:
     def __init__(self, paths: Paths, reference: Model) -> None:
         self.paths, self.space, self.job, self.reference = paths, paths.space, paths.job, reference
 
-    def ties(self, sizes: Sizes) -> bool:
+    def ties(self, sizes: Sizes, kind: Kind = "wrong") -> bool:
         """Axes that were always equal may have to stay so, unless the user's code compares them."""
         untied = [group for group in self.space.groups if len({sizes[axis] for axis in group}) > 1]
         traces = [one for traces in self.paths.traces.values() for one in traces]
         is_compared = any(one.compares(group, sizes) for one in traces for group in untied)
         if not untied or is_compared or self.job.stored:
             return False
-        self.job.limits += [Limit(unequal(group), "wrong") for group in untied]
+        self.job.limits += [Limit(unequal(group), kind) for group in untied]
         return True
 
     def _refusal(self, case: Case, error: Exception) -> Condition | None:
