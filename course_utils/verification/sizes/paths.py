@@ -24,7 +24,9 @@ class Paths:
         known = {number for one in self.traces[model] for number in one.numbers}
         self.traces[model].append(found)
         if not self.job.subject and not found.error:  # a file has no decisions of its own to blame
-            self.exported.decisions += [one.decision for one in found.assumptions if one.is_branch]
+            self.exported.decisions += [
+                one.decision for one in found.assumptions if one.is_branch or one.decision.is_number
+            ]
         branches = [one for one in found.assumptions if one.is_branch]
         for one in [*branches, *(a for a in found.assumptions[::-1] if not a.is_branch)]:
             key = one.decision.line if one.decision.is_number else one.condition, one.path

@@ -8,6 +8,7 @@ through the model's code is traced, and the assumptions on that path join the qu
 import itertools
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from .. import comparing
@@ -77,8 +78,8 @@ class Prober:
         if mismatch and self.refusals.ties(sizes):
             return Agreed()
         if mismatch:
-            right = self.job.cases
-            return Differed(comparing.explain(self.job, self.exported, case, right, mismatch))
+            told = replace(mismatch, text=f"It agrees at the sizes that you gave. {mismatch.text}")
+            return Differed(comparing.explain(self.job, self.exported, case, self.job.cases, told))
         if comparing.holds_nan(case):
             return NotRun("The module's answer holds NaN, which proves nothing.", is_needed=False)
         self.space.answered.append(sizes)
