@@ -213,7 +213,7 @@ def _check_indices(lookup: Record, indices: np.ndarray, rows: float) -> None:
         if not lowest <= value < rows:
             names = " or ".join(f"'{name}'" for name in lookup["inputs"])
             table = "its table" if rows == math.inf else f"a table of {rows} rows"
-            raise ValueError(f"From {names} comes the index {value}, which is outside {table}.")
+            raise ValueError(f"{names} leads to the index {value}, which is outside {table}.")
 
 
 def _shapes_text(feed: Arrays) -> str:

@@ -66,18 +66,21 @@ def is_right(module, model, given):
 @pytest.mark.parametrize(
     ("changes", "phrase"),
     [
-        ({"tokens": TOKENS + 89}, "'tokens' comes the index 100"),
-        ({"tokens": TOKENS - 1}, "'tokens' comes the index -1"),
-        ({"tokens": TOKENS - 100}, "'tokens' comes the index -100"),
+        ({"tokens": TOKENS + 89}, "'tokens' leads to the index 100"),
+        ({"tokens": TOKENS - 1}, "'tokens' leads to the index -1"),
+        ({"tokens": TOKENS - 100}, "'tokens' leads to the index -100"),
         ({"tokens": TOKENS / 1}, "'tokens' must hold integers"),
         ({"tokens": MASK, "mask": TOKENS}, "'tokens' must hold integers"),
         ({"mask": MASK.astype(np.uint8)}, "'mask' must hold floats"),
         ({"tokens": TOKENS[0]}, r"'tokens' must have the shape \[any, any\]"),
         ({"user": np.array([3, 3])}, r"'user' must have the shape \[1\]"),
         ({"mask": MASK[:, :5]}, "'mask' is .* dynamic_shapes"),
-        ({"tokens": TOKENS[:, :1], "mask": MASK[:, :1]}, "dynamic_shapes.* < 2"),
+        ({"tokens": TOKENS[:, :1], "mask": MASK[:, :1]}, "< 2 are refused.* dynamic_shapes"),
         ({"tokens": TOKENS.repeat(6, 1), "mask": MASK.repeat(6, 1)}, "'tokens'"),
-        ({"tokens": TOKENS.repeat(26, 0), "mask": MASK.repeat(26, 0)}, "refuses such sizes.* 50"),
+        (
+            {"tokens": TOKENS.repeat(26, 0), "mask": MASK.repeat(26, 0)},
+            "> 50 are refused.* module refuses",
+        ),
         ({"more": 1}, "takes a dict with"),
     ],
 )

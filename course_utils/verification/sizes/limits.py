@@ -32,7 +32,7 @@ class Limit:
             "refuses": self.refuses.code,
             "kind": self.kind,
             "inputs": sorted({name for name, _ in self.refuses.axes}),
-            "why": f"{_REASONS[self.kind]}: {self.refuses}.",
+            "why": f"Sizes with {self.refuses} are refused. {_REASONS[self.kind]}.",
         }
 
     @classmethod
