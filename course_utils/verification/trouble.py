@@ -1,7 +1,5 @@
 """What stops an examination and says nothing about the model: the machine, or a limit."""
 
-import errno
-import os
 import re
 import traceback
 from pathlib import Path
@@ -20,8 +18,8 @@ _NO_MEMORY = re.compile(
     r"|could not (create|execute) a primitive$"  # oneDNN's words for it
 )
 _NO_SPACE = re.compile(
-    "|".join(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
-    + r"|\d+ requested and \d+ written|iostream error"  # NumPy's words for it, and OpenVINO's
+    r"No space left on device|Dis[ck] quota exceeded|File too large|not enough space on the disk"
+    r"|\d+ requested and \d+ written|iostream error"  # NumPy's words for it, and OpenVINO's
 )
 
 

@@ -138,6 +138,16 @@ def test_a_folder_of_format_1_passes_and_is_renewed(tmp_path):
     assert result and not result.findings, result
 
 
+def test_a_folder_of_format_1_has_no_limits_for_axes_that_were_always_equal(tmp_path):
+    forward = "def forward(self, x, y):\n    return (x + y).reshape(-1, 4)"
+    more = "inputs['y'], other_inputs['y'] = inputs['x'], other_inputs['x']"
+    assert "would not give" in str(verify(tmp_path, forward, more))
+    manifest = json.loads((file := tmp_path / "out/manifest.json").read_bytes())
+    first = ("made_by", "files", "chosen", "versions", "inputs", "outputs", "weights")
+    file.write_text(json.dumps({name: manifest[name] for name in first}))
+    assert (result := verify(tmp_path, forward, more, check=True)), result
+
+
 def test_a_clone_with_the_line_endings_of_windows_still_works(tmp_path):
     assert verify(tmp_path)
     git = ["git", "-c", "user.name=a", "-c", "user.email=a@b", "-c", "core.autocrlf=true"]

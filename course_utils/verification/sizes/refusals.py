@@ -25,7 +25,8 @@ class Refusals:
         untied = [group for group in self.space.groups if len({sizes[axis] for axis in group}) > 1]
         traces = [one for traces in self.paths.traces.values() for one in traces]
         is_compared = any(one.compares(group, sizes) for one in traces for group in untied)
-        if not untied or is_compared or self.job.stored:
+        has_its_limits = self.job.stored and not self.job.is_first_format
+        if not untied or is_compared or has_its_limits:
             return False
         self.job.limits += [Limit(unequal(group), kind) for group in untied]
         return True
