@@ -139,7 +139,10 @@ def test_a_folder_of_format_1_passes_and_is_renewed(tmp_path):
 
 
 def test_a_folder_of_format_1_has_no_limits_for_axes_that_were_always_equal(tmp_path):
-    forward = "def forward(self, x, y):\n    return (x + y).reshape(-1, 4)"
+    forward = """
+        def forward(self, x, y):
+            total = x + y
+            return total.reshape(*total.shape[:2], 2, -1).flip(3)"""
     more = "inputs['y'], other_inputs['y'] = inputs['x'], other_inputs['x']"
     assert "would not give" in str(verify(tmp_path, forward, more))
     manifest = json.loads((file := tmp_path / "out/manifest.json").read_bytes())
