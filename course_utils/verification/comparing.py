@@ -119,10 +119,9 @@ def _without_fast_path(model: Model, case: Case) -> Feed:
 def _is_skipped_padding(job: Job, case: Case, outputs: list[np.ndarray]) -> bool:
     assert job.reference
     with suppress(Exception):
-        plain = Case(case.title, case.tensors, _without_fast_path(job.reference, case))
-        return not difference(outputs, plain.truth, 1e-4 * max(job.largest.values()), {}) and bool(
-            difference(list(plain.truth.values()), case.truth, 1e-4 * max(job.largest.values()), {})
-        )
+        plain, atol = _without_fast_path(job.reference, case), 1e-4 * max(job.largest.values())
+        paths_differ = difference(list(plain.values()), case.truth, atol, {})
+        return bool(paths_differ) and not difference(outputs, plain, atol, {})
     return False
 
 

@@ -14,6 +14,7 @@ from .cases import Case
 from .comparing import stale, versions_that_answer
 from .job import Job
 from .ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, not_run
+from .sizes.thresholds import is_refused
 from .trouble import Trouble
 
 _LARGEST = 2**30
@@ -26,11 +27,7 @@ def _with_value(case: Case, name: str, value: int) -> Case:
 
 
 def _is_answered(job: Job, case: Case, name: str, value: int) -> bool:
-    try:
-        job.give_truth(_with_value(case, name, value))
-    except Exception:
-        return False
-    return True
+    return not is_refused(job, _with_value(case, name, value))
 
 
 def _first_refused(job: Job, case: Case, name: str, refused: int) -> int:
