@@ -9,7 +9,7 @@ from typing import Any
 
 from course_utils.exercises.chapter_code import definitions
 from course_utils.loading.models import models_used_in, prepare_models
-from course_utils.measuring.timing import BUSY
+from onnx_verify.common.timing import BUSY
 
 import pytest
 from chapter_run import Chapter, make_first_folder_of_models

@@ -1,5 +1,6 @@
 # Everything the course needs, and the one place where its version ranges are stated:
 # run.py gives the first list to conda, and hatch_build.py gives both lists to pip and the wheel.
+# It adds the tool's own, wider ranges, from verify/pyproject.toml.
 name: onnx-course
 channels:
   - conda-forge
@@ -36,6 +37,7 @@ dependencies:
       - jupyter-server-proxy>=4.4,<5
       - ipywidgets>=8.1,<9
       - nbformat>=5.10,<6
+      - nbclient>=0.10
       - markdown-it-py>=3
       - pyyaml>=6
       - nbval>=0.11,<0.12
@@ -45,7 +47,6 @@ dependencies:
       - huggingface-hub>=1.0,<3
       - safetensors>=0.5
       - cloudpickle>=3
-      - filelock>=4
       - cmake>=3.24
       - playwright>=1.50
       - psutil>=6

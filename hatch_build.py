@@ -1,5 +1,6 @@
-"""Give the package the dependencies that environment.yml lists, so that they are stated once."""
+"""Give the package the dependencies of environment.yml and of the tool, each stated only there."""
 
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ class DependenciesFromEnvironment(MetadataHookInterface):
     def update(self, metadata: dict[str, Any]) -> None:
         environment = yaml.safe_load(Path(self.root, "environment.yml").read_bytes())
         *conda, pip = environment["dependencies"]
-        metadata["dependencies"] = [
+        course = [
             spec.replace("pytorch-cpu", "torch")
             for spec in conda + pip["pip"]
             if spec != "pip" and not spec.startswith(("python=", "nodejs", "-e "))
         ]
+        tool = tomllib.loads(Path(self.root, "verify", "pyproject.toml").read_text("utf-8"))
+        metadata["dependencies"] = course + tool["project"]["dependencies"]

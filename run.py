@@ -34,7 +34,7 @@ ENV = ROOT / ".venv"
 EARLIER = ROOT / ".venv-earlier"
 STAMP = ENV / "course-ready"  # marks the folder as ours. It is empty until the build has succeeded.
 SHORT_PATH = 67  # the longest folder in which pip can install PyTorch on Windows, by default
-RECIPE = ("environment.yml", "pyproject.toml", "hatch_build.py")
+RECIPE = ("environment.yml", "pyproject.toml", "hatch_build.py", "verify/pyproject.toml")
 # ONNX Runtime and OpenVINO have wheels for these only. tools/check_platforms.py tries each.
 PIP_PYTHON, NEWEST_PYTHON = (3, 11), (3, 14)
 MACOS = 14  # or newer, on Apple silicon

@@ -10,14 +10,25 @@ docs/writing-a-chapter.md shows the plan of the folders.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .libraries import check_installation, set_library_defaults, watch_for_interrupted_imports
+from .libraries import (
+    check_installation,
+    hide_known_warnings,
+    load_the_tool,
+    watch_for_interrupted_imports,
+)
 
-set_library_defaults()
+load_the_tool()
+hide_known_warnings()
 watch_for_interrupted_imports()  # before NumPy loads
+
+from onnx_verify.common.comparison import compare
+from onnx_verify.common.messages import quiet
+from onnx_verify.common.timing import Benchmark, Timing, warn_if_busy
+from onnx_verify.verification.export.recurrent import reset_recurrent_export
 
 from .detections.boxes import ap50, draw_boxes
 from .detections.digits import digit_scenes, load_detector
-from .exporter_state import forget_symbolic, reset_recurrent_export
+from .exporter_state import forget_symbolic
 from .loading.graphs import describe, operator_counts, type_text
 from .loading.labels import labelled_photos
 from .loading.models import has_model, load_classifier, load_resnet18, model_folder
@@ -33,12 +44,12 @@ from .loading.photos import (
     usual_transforms,
 )
 from .measuring.commands import print_command, run_command
-from .measuring.comparison import compare, expect_close, expect_different
-from .measuring.failures import attempt, expect_failure, expect_warning, quiet
+from .measuring.comparison import expect_close, expect_different
+from .measuring.failures import attempt, expect_failure, expect_warning
 from .measuring.hosting import serving, serving_script
 from .measuring.isolation import in_new_process
 from .measuring.overflow import int8_is_exact
-from .measuring.timing import Benchmark, Timing, benchmark, warn_if_busy
+from .measuring.timing import benchmark
 from .measuring.traffic import answered_per_second, closed_loop, open_loop, post
 from .paths import new_file, scratch
 from .showing.drawing import draw
@@ -50,18 +61,19 @@ from .showing.viewer import netron
 from .showing.widgets import explore
 
 if TYPE_CHECKING:
+    from onnx_verify.doctor.examination import examine
+    from onnx_verify.verification.routine import verify
+
     from .classroom.progress import progress
-    from .doctor.examination import examine
     from .exercises.checking import check
     from .exercises.mistakes import todo
-    from .verification.routine import verify
 
 _LOADED_ON_USE = {
     "check": ".exercises.checking",
     "todo": ".exercises.mistakes",
     "progress": ".classroom.progress",
-    "examine": ".doctor.examination",
-    "verify": ".verification.routine",
+    "examine": "onnx_verify",
+    "verify": "onnx_verify",
 }
 
 __all__ = [

@@ -2,19 +2,15 @@
 
 import argparse
 import io
-import json
 import os
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from onnx_verify import cli as tool
 
 from .libraries import SetupError, check_installation
 from .loading.models import FOLDER_VARIABLE, copy_models, prepare_models
-
-if TYPE_CHECKING:
-    from .doctor.report import Report
-    from .verification.result import Result
 
 
 def prepare(to: Path | None = None) -> None:
@@ -24,33 +20,6 @@ def prepare(to: Path | None = None) -> None:
         copy_models(to)
         print(f"Hand {to} round. Learners then start with: python3 run.py --models THAT_FOLDER")
     print("The course now runs without a network.")
-
-
-def doctor(options: argparse.Namespace) -> "Report":
-    from .doctor.examination import examine
-
-    return examine(options.model, options.inputs, options.expected, timeout=options.timeout)
-
-
-def verify(options: argparse.Namespace) -> "Result":
-    from .verification.command import verify_file
-
-    return verify_file(options.settings, options.out, check=options.check)
-
-
-def _judge(options: argparse.Namespace) -> int:
-    """Run the doctor or verify, print the report, and return the exit status."""
-    from .doctor.report import WrongCall
-
-    try:
-        report = doctor(options) if options.command == "doctor" else verify(options)
-    except WrongCall as error:
-        print(error, file=sys.stderr)
-        if options.json:
-            print(json.dumps({"findings": [], "error": str(error)}))
-        return 2
-    print(report.to_json() if options.json else report)
-    return 0 if report else 3 if report.verdict == "incomplete" else 1
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -79,22 +48,8 @@ def _parser() -> argparse.ArgumentParser:
     one = command("progress", "show which exercises you have passed")
     one.add_argument("folder", metavar="DIR", nargs="?", help="default: your workspace")
 
-    one = command("verify", "export a module of your own, test the files, and leave a folder")
-    one.add_argument("settings", metavar="SETTINGS.py", type=Path, help="see docs/verify.md")
-    one.add_argument(
-        "--out", metavar="DIR", type=Path, default=Path("deployment"), help="default: deployment"
-    )
-    one.add_argument("--check", action="store_true", help="only test whether DIR is up to date")
-    one.add_argument("--json", action="store_true", help="print the report as one object")
-
-    one = command("doctor", "examine a model of your own")
-    one.add_argument("model", metavar="MODEL", help="an .onnx file, or an OpenVINO .xml")
-    one.add_argument("--inputs", metavar="FILE.npz", help="arrays, keyed by input name")
-    one.add_argument("--expected", metavar="FILE.npz", help="outputs, in the model's order")
-    one.add_argument(
-        "--timeout", metavar="SECONDS", type=float, default=40, help="for each runtime"
-    )
-    one.add_argument("--json", action="store_true", help="print the report as one object")
+    tool.add_verify_arguments(command("verify", tool.VERIFY_HELP))
+    tool.add_doctor_arguments(command("doctor", tool.DOCTOR_HELP))
 
     one = command("collect", "on a hub, as root: copy every learner's work into FOLDER")
     one.add_argument("folder", metavar="FOLDER", type=Path)
@@ -118,10 +73,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _dispatch(options: argparse.Namespace, rest: list[str]) -> int:
-    if options.command in ("doctor", "verify", "grade"):  # SIGTERM must end their children too
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
     if options.command in ("doctor", "verify"):
-        return _judge(options)
+        return tool.run(options)
+    if options.command == "grade":  # SIGTERM must end its children too
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     from .classroom import commands  # nbformat takes seconds to load, so the doctor is spared it
 
     match options.command:

@@ -2,19 +2,14 @@
 
 import importlib
 import importlib.metadata
+import importlib.util
 import os
 import platform
 import sys
 import traceback
 import warnings
+from pathlib import Path
 from typing import Any
-
-TELEMETRY_OFF = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "OPENVINO_TELEMETRY_OPTOUT": "1",
-    "NNCF_CI": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-}
 
 LIBRARIES = (
     "torch",
@@ -62,10 +57,20 @@ def watch_for_interrupted_imports() -> None:
         shell.events.register("post_run_cell", _advise_a_restart)
 
 
-def set_library_defaults() -> None:
-    """Switch telemetry off, here and in child processes. It must precede the libraries' import."""
-    os.environ.update(TELEMETRY_OFF)
-    # PyTorch and torchvision give these warnings about their own code while exporting.
+def load_the_tool() -> None:
+    """Importing onnx_verify switches telemetry off, here and in child processes.
+
+    In a clone it lies beside this package, and is found there even if pip has not seen it.
+    """
+    if not importlib.util.find_spec("onnx_verify"):
+        folder = str(Path(__file__).resolve().parents[1] / "verify")
+        sys.path.append(folder)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), folder]))
+    importlib.import_module("onnx_verify")
+
+
+def hide_known_warnings() -> None:
+    """PyTorch and torchvision give these about their own code while exporting."""
     warnings.filterwarnings("ignore", "`create_unbacked_symint` is deprecated", FutureWarning)
     warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)`", FutureWarning)
 

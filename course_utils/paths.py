@@ -1,9 +1,6 @@
 """Where the course's files are, and where a chapter may write."""
 
-import re
 from pathlib import Path
-
-import numpy as np
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -36,12 +33,3 @@ def new_file(path: Path) -> Path:
             continue
         return place
     raise PermissionError(f"{path} cannot be replaced. Restart the kernel, and run the cell again.")
-
-
-def without_local_paths(text: str) -> str:
-    """Shorten paths into the working folder and into site-packages, which differ by machine."""
-    here = Path.cwd()
-    if here != here.parent:
-        text = re.sub(re.escape(str(here)) + r"[\\/]", "", text)
-    libraries = re.escape(str(Path(np.__file__).parents[1]))
-    return re.sub(libraries + r"[\\/]", "", text)

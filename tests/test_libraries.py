@@ -6,7 +6,8 @@ import sys
 from importlib.metadata import files
 
 from course_utils import libraries
-from course_utils.libraries import TELEMETRY_OFF, SetupError
+from course_utils.libraries import SetupError
+from onnx_verify import TELEMETRY_OFF
 
 import pytest
 
@@ -20,7 +21,8 @@ def printed_by(code):
 def test_the_import_loads_only_the_light_helper():
     loaded = set(printed_by("import course_utils, sys; print(*sys.modules)"))
     assert not loaded & {"torch", "onnx", "onnxruntime", "openvino", "matplotlib", "IPython"}
-    assert not loaded & {f"course_utils.{part}" for part in ("exercises", "classroom", "doctor")}
+    assert not loaded & {f"course_utils.{part}" for part in ("exercises", "classroom")}
+    assert not loaded & {"onnx_verify.doctor", "onnx_verify.verification.routine"}
 
 
 def test_each_library_finds_its_telemetry_switched_off():

@@ -4,7 +4,7 @@ import re
 import statistics
 
 import course_utils as cu
-from course_utils.measuring.precision import F32
+from onnx_verify.common.precision import F32
 
 import onnxruntime as ort
 import openvino as ov

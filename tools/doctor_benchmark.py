@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import course_utils as cu
-from course_utils.processes import family, resident_bytes
+from onnx_verify.common.processes import family, resident_bytes
 
 import numpy as np
 import onnx

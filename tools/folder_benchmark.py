@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import course_utils as cu
-from course_utils.measuring.timing import median_interval
+from onnx_verify.common.timing import median_interval
 
 import numpy as np
 import onnxruntime as ort

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import course_utils as cu
-from course_utils.measuring.comparison import to_array
-from course_utils.measuring.timing import time_block
+from onnx_verify.common.comparison import to_array
+from onnx_verify.common.timing import time_block
 
 import numpy as np
 import onnxruntime as ort

@@ -13,8 +13,8 @@ from typing import Any
 
 import course_utils as cu
 from course_utils.libraries import SetupError
-from course_utils.measuring.timing import MIN_ROUNDS, median_interval, take_turns
-from course_utils.processes import family
+from onnx_verify.common.processes import family
+from onnx_verify.common.timing import MIN_ROUNDS, median_interval, take_turns
 
 Figures = dict[str, float]  # what one side measured in one turn
 Result = dict[str, Any]

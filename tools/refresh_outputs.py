@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from course_utils.loading.models import models_used_in, prepare_models
-from course_utils.processes import family, resident_bytes
+from onnx_verify.common.processes import family, resident_bytes
 
 import nbformat
 from nbclient import NotebookClient

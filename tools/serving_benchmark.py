@@ -20,7 +20,7 @@ from course_utils import server
 from course_utils.exercises.chapter_code import definitions
 from course_utils.measuring.hosting import Server
 from course_utils.measuring.traffic import Reply
-from course_utils.processes import family, resident_bytes
+from onnx_verify.common.processes import family, resident_bytes
 
 import numpy as np
 import openvino as ov

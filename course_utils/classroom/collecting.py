@@ -5,7 +5,6 @@ anyone else's files. It sends the files back as a zip file.
 """
 
 import grp
-import itertools
 import os
 import pwd
 import shutil
@@ -14,6 +13,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from zipfile import ZipFile
+
+from onnx_verify.common.messages import last_line
+from onnx_verify.common.saving import next_free
 
 from ..exercises.verdicts import record_files
 from ..libraries import SetupError
@@ -70,7 +72,7 @@ def _fetch(account: pwd.struct_passwd, into: Path) -> tuple[str, bool]:
     if child.returncode == ABSENT:
         return "has no workspace, so they have never logged in", True
     if child.returncode:
-        cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = last_line(child.stderr.decode(errors="replace"))
         return f"could not be read whole: {cause!r}", False
     return f"{sum(map(is_notebook, find_files(into)))} notebooks", True
 
@@ -93,8 +95,7 @@ def _account(name: str) -> pwd.struct_passwd:
 
 def _put_in_place(draft: Path, folder: Path) -> None:
     if (folder / MARK).exists():
-        names = (folder.with_name(f"{folder.name}-earlier-{n}") for n in itertools.count(1))
-        earlier = folder.rename(next(name for name in names if not os.path.lexists(name)))
+        earlier = folder.rename(next_free(folder.with_name(f"{folder.name}-earlier-")))
         print(f"The earlier collection is now {earlier}")
     draft.rename(folder)
 

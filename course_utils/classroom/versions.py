@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
 
+from onnx_verify.common.saving import save
+
 from nbformat import NotebookNode
 
 from ..libraries import SetupError
 from ..paths import COURSE
-from ..saving import save
 from .notebook_files import read_notebook
 
 MANIFEST = ".onnx-course.json"

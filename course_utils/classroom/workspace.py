@@ -1,6 +1,5 @@
 """The learner's copy of the course: find it, hand it out, and keep it up to date."""
 
-import itertools
 import json
 import os
 from contextlib import suppress
@@ -8,7 +7,8 @@ from dataclasses import asdict, dataclass, field
 from datetime import date
 from pathlib import Path
 
-from ..saving import Changed, save
+from onnx_verify.common.saving import Changed, next_free, save
+
 from . import versions
 from .carry_over import carry_over
 from .course_files import Fresh, course_files, fresh
@@ -100,8 +100,7 @@ def mark_as_reported(workspace: Path) -> None:
 
 
 def _unused_backup_folder(workspace: Path) -> Path:
-    folders = (Path(BACKUPS, f"{date.today()}_{number}") for number in itertools.count(1))
-    return next(folder for folder in folders if not (workspace / folder).exists())
+    return next_free(workspace / BACKUPS / f"{date.today()}_").relative_to(workspace)
 
 
 def _keep(target: Path, backup: Path) -> None:

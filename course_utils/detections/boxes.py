@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
+from onnx_verify.common.comparison import to_array
+
 import numpy as np
 
-from ..measuring.comparison import to_array
 from ..showing.plots import Picture, picture
 
 if TYPE_CHECKING:

@@ -10,8 +10,9 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from onnx_verify.common.messages import quiet
+
 from ..libraries import SetupError
-from ..measuring.failures import quiet
 from .mistakes import Answer, CannotJudge, Crash, Mistake, NotAttempted, trying
 from .verdicts import MARKS, Verdict, record
 

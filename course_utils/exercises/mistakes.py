@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from onnx_verify.common.comparison import compare, to_array
+from onnx_verify.common.messages import full_message
+
 import numpy as np
 
 from ..libraries import SetupError
-from ..measuring.comparison import compare, to_array
-from ..measuring.failures import full_message
 
 Answer = Callable[..., Any]
 

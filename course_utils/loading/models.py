@@ -13,8 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onnx_verify.common.saving import replacing, save
+
 from ..libraries import SetupError
-from ..saving import replacing, save
 from .npm import package_files
 
 if TYPE_CHECKING:

@@ -7,9 +7,10 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onnx_verify.common.comparison import to_array
+
 import numpy as np
 
-from ..measuring.comparison import to_array
 from ..paths import ASSETS
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-from ..paths import without_local_paths
+from onnx_verify.common.messages import without_local_paths
 
 
 def _command(tool: str | Path, arguments: tuple[str | Path, ...]) -> list[str]:

@@ -1,59 +1,13 @@
 """Let a failure or a warning really happen, insist that it is the one taught, and show its gist."""
 
-import io
-import logging
-import os
 import re
-import sys
 import textwrap
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
-from ..paths import without_local_paths
-
-
-@contextmanager
-def quiet() -> Iterator[list[str]]:
-    """Hold back warnings, logs and native output. Yields the list of warnings and log messages."""
-    messages: list[str] = []
-
-    def keep_record(_: logging.Logger, record: logging.LogRecord) -> None:
-        messages.append(record.getMessage())
-
-    # In a notebook, only native code writes to descriptor 1. In a script, print does too.
-    saved = {fd: os.dup(fd) for fd in ((2,) if sys.stdout is sys.__stdout__ else (1, 2))}
-    # Libraries change this level: when ov.convert_model fails, it leaves it at ERROR.
-    log_level = logging.root.level
-    try:
-        logging.root.setLevel(logging.WARNING)
-        with (
-            open(os.devnull, "w") as nowhere,
-            redirect_stderr(io.StringIO()),
-            warnings.catch_warnings(action="always"),
-            # PyTorch's loggers have their own handlers, out of reach of the root logger.
-            mock.patch.object(logging.Logger, "callHandlers", keep_record),
-        ):
-            warnings.showwarning = lambda message, *_, **__: messages.append(str(message))
-            for fd in saved:
-                os.dup2(nowhere.fileno(), fd)
-            yield messages
-    finally:
-        logging.root.setLevel(log_level)
-        for fd, original in saved.items():
-            os.dup2(original, fd)
-            os.close(original)
-
-
-def full_message(error: BaseException) -> str:
-    """An exception's message and those of its causes, without colours or local paths."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    if error.__cause__:
-        text += f"\n{type(error.__cause__).__name__}: {full_message(error.__cause__)}"
-    return without_local_paths(text)
+from onnx_verify.common.messages import full_message, quiet, without_local_paths
 
 
 @dataclass(frozen=True, repr=False)

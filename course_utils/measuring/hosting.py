@@ -14,7 +14,7 @@ from tempfile import TemporaryFile
 from typing import Any
 from unittest import mock
 
-from ..paths import without_local_paths
+from onnx_verify.common.messages import without_local_paths
 
 HOST = "127.0.0.1"
 START_SECONDS = 300

@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import psutil
+from onnx_verify.common.messages import without_local_paths
+from onnx_verify.common.processes import end_family, family, total
 
-from ..paths import without_local_paths
-from ..processes import end_family, family, total
+import psutil
 
 PERIOD = 0.1  # the seconds over which Linux counts a quota, by default
 _CHILD = """

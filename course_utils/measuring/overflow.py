@@ -1,8 +1,8 @@
 """Does this CPU compute 8-bit products exactly? Chapter 10 builds this test and explains it."""
 
-import numpy as np
+from onnx_verify.common.precision import F32
 
-from .precision import F32
+import numpy as np
 
 _GRAPH = """<ir_version: 10, opset_import: ["" : 20]>
     g (float[1, 2, 1, 1] x) => (float[1, 1, 1, 1] y)

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..loading.graphs import as_model, names_read, shape_text, subgraphs, type_text
-from ..measuring.failures import quiet
+from onnx_verify.common.graphs import as_model, names_read, subgraphs
+from onnx_verify.common.messages import quiet
+
+from ..loading.graphs import shape_text, type_text
 
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto, NodeProto, TensorProto

@@ -16,9 +16,9 @@ from ..loading.photos import load_photo
 from .fonts import add_missing_fonts
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from onnx_verify.common.timing import Benchmark
 
-    from ..measuring.timing import Benchmark
+    from matplotlib.figure import Figure
 
 Span = tuple[str, float, float]  # the kind of work, and its start and end in seconds
 

@@ -12,7 +12,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..loading.graphs import as_model
+from onnx_verify.common.graphs import as_model
+
 from .pages import Page, launcher
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import course_utils as cu
 from course_utils.exercises.checks._models import noise, parse
 from course_utils.loading.graphs import shape_text
-from course_utils.measuring.failures import full_message
-from course_utils.measuring.precision import F32
+from onnx_verify.common.messages import full_message
+from onnx_verify.common.precision import F32
 
 import numpy as np
 import onnx

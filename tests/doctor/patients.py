@@ -1,9 +1,10 @@
 """Small models for the doctor, written in ONNX's text syntax."""
 
-import course_utils as cu
-from course_utils.doctor.running.runner import Reply, Runner
-from course_utils.doctor.running.runtimes import OV
+import onnx_verify
 from course_utils.exercises.checks._models import parse
+from onnx_verify.common.child import Reply
+from onnx_verify.doctor.running.runner import Runner
+from onnx_verify.doctor.running.runtimes import OV
 
 import onnx
 
@@ -16,19 +17,19 @@ def save(folder, graph, **weights):
 
 def faults(*arguments, **options):
     """All that the doctor says about faults, as one text."""
-    report = cu.examine(*arguments, **options)
+    report = onnx_verify.examine(*arguments, **options)
     return " ".join(f"{one.where}: {one.message} {one.fix}" for one in report.faults)
 
 
 def notes(*arguments, **options):
     """All that the doctor says about a model that it has compared and found no fault in."""
-    report = cu.examine(*arguments, **options)
+    report = onnx_verify.examine(*arguments, **options)
     assert report.verdict == "no fault", report
     return [f"{one.where}: {one.message} {one.fix}" for one in report.findings]
 
 
 def why_incomplete(*arguments, **options):
-    report = cu.examine(*arguments, **options)
+    report = onnx_verify.examine(*arguments, **options)
     assert report.verdict == "incomplete", report
     return " ".join(f"{one.where}: {one.message} {one.fix}" for one in report.findings)
 

@@ -1,6 +1,7 @@
 """Each cause is named when it is the cause, and at the node where it lies."""
 
 import course_utils as cu
+import onnx_verify
 from course_utils.exercises.checks._models import noise, parse
 
 import numpy as np
@@ -53,7 +54,7 @@ REFUSED = {
 @pytest.mark.parametrize("case", REFUSED)
 def test_names_why_a_runtime_does_not_load_it(tmp_path, case):
     where, cause = case.split(": ")
-    (fault,) = cu.examine(save(tmp_path, REFUSED[case])).faults
+    (fault,) = onnx_verify.examine(save(tmp_path, REFUSED[case])).faults
     assert fault.where == f"node {where}" and cause in fault.message
 
 
@@ -67,7 +68,7 @@ def session_with(fix, path):
 def test_the_optimiser_breaks_loading(tmp_path):
     graph = """(int32[2] x) => (int32[2] y) <int32 low = {0}, int32 high = {3}>
         { r = Relu(x)  y = Clip(r, low, high) }"""
-    report = cu.examine(path := save(tmp_path, graph))
+    report = onnx_verify.examine(path := save(tmp_path, graph))
     (fault,) = report.faults
     assert "optimiser" in fault.message and report.compared
     assert session_with(fault.fix, path).run(None, {"x": np.int32([-1, 9])})[0].tolist() == [0, 3]
@@ -79,7 +80,7 @@ def test_the_optimiser_changes_the_result(tmp_path, with_expected):
         { t = Transpose<perm=[1,0]>(m)  [product] p = MatMul(t, v)  y = Neg(p) }"""
     path, feed = save(tmp_path, graph), {"m": noise(5, 3), "v": noise(5)}
     right = -feed["m"].T @ feed["v"]
-    (fault,) = cu.examine(path, feed, [right] if with_expected else None).faults
+    (fault,) = onnx_verify.examine(path, feed, [right] if with_expected else None).faults
     assert "optimiser" in fault.message and "'product'" in fault.where
     assert cu.compare(session_with(fault.fix, path).run(None, feed)[0], right, atol=1e-5)
 
@@ -111,7 +112,7 @@ BODIES = {
 
 @pytest.mark.parametrize("place", BODIES)
 def test_finds_the_wrong_node_inside_a_body(tmp_path, place):
-    (fault,) = cu.examine(save(tmp_path, BODIES[place], half=HALF)).faults
+    (fault,) = onnx_verify.examine(save(tmp_path, BODIES[place], half=HALF)).faults
     assert fault.where == f"node 'shrink' (Resize), in {place}"
     assert "ignores the attribute antialias" in fault.message
     assert notes(save(tmp_path, BODIES[place].replace(", antialias=1", ""), half=HALF)) == []
@@ -146,7 +147,7 @@ DIFFERENT = {
 def test_names_why_a_node_differs(tmp_path, cause):
     graph, feed = DIFFERENT[cause]
     weights = {"w": noise(1, 9, 2), "r": noise(1, 9, 3)} if "GRU" in graph else {}
-    (fault,) = cu.examine(save(tmp_path, graph, **weights), feed).faults
+    (fault,) = onnx_verify.examine(save(tmp_path, graph, **weights), feed).faults
     assert fault.where.startswith("node 'n'")
     assert [other for other in DIFFERENT if other in fault.message] == [cause]
 
@@ -171,7 +172,7 @@ def test_names_why_numbers_stop_being_finite(tmp_path, case):
         {{ {NOT_FINITE[case]} }}"""
     feed = {"x": np.float32([[1, -2], [3, 4]]), "real": np.array([[True, False], [False, False]])}
     where, cause = case.split(": ")
-    (fault,) = cu.examine(save(tmp_path, graph), feed).faults
+    (fault,) = onnx_verify.examine(save(tmp_path, graph), feed).faults
     assert fault.where == f"node {where}" and cause in fault.message
 
 
@@ -200,7 +201,7 @@ CHAIN = """(float[64] x) => (float[64] y)
 
 def test_finds_the_end_of_a_wrong_fusion(tmp_path, monkeypatch):
     make_openvino_wrong(monkeypatch, fuses("b", "c"), lambda output: output + 1)
-    (fault,) = cu.examine(save(tmp_path, CHAIN)).faults
+    (fault,) = onnx_verify.examine(save(tmp_path, CHAIN)).faults
     assert fault.where == "node 'end' (Neg)" and "fusion" in fault.message
 
 
@@ -208,7 +209,7 @@ def test_a_small_difference_that_no_node_makes_is_rounding(tmp_path, monkeypatch
     make_openvino_wrong(monkeypatch, fuses("a", "y"), lambda output: output * 1.003)
     (note,) = notes(save(tmp_path, CHAIN), {"x": noise(64)})
     assert "rounding adds up" in note
-    assert cu.examine(save(tmp_path, CHAIN)).verdict == "incomplete"  # on made-up inputs
+    assert onnx_verify.examine(save(tmp_path, CHAIN)).verdict == "incomplete"  # on made-up inputs
 
 
 def test_a_step_that_magnifies_rounding_is_nobodys_fault(tmp_path, monkeypatch):

@@ -7,18 +7,18 @@ import sys
 import time
 from contextlib import closing
 
-import course_utils as cu
-from course_utils.doctor.running.runner import Runner
-from course_utils.doctor.running.runtimes import ORT, OV
+import onnx_verify
 from course_utils.exercises.checks._models import noise, parse
-from course_utils.processes import family, resident_bytes
+from onnx_verify.common.processes import family, resident_bytes
+from onnx_verify.doctor.running.runner import Runner
+from onnx_verify.doctor.running.runtimes import ORT, OV
 
 import numpy as np
 import psutil
 import pytest
 from patients import faults, save, why_incomplete
 
-COMMAND = [sys.executable, "-m", "course_utils", "doctor"]
+COMMAND = [sys.executable, "-m", "onnx_verify", "doctor"]
 ENDLESS = """(float[1] x) => (float[1] y) <bool yes = {1}> { y = Loop("", yes, x)
     <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] e)
     { d = Identity(c) e = Sin(a) }> }"""
@@ -38,7 +38,14 @@ def test_exit_status_and_json(tmp_path):
     assert (status, report["verdict"], report["findings"]) == (0, "no fault", [])
     status, report = doctor(tmp_path, "model.onnx", "--inputs", "in.npz", "--expected", "out.npz")
     assert (status, report["verdict"]) == (1, "fault")
-    assert list(report["findings"][0]) == ["severity", "where", "message", "fix", "chapter"]
+    assert list(report["findings"][0]) == [
+        "severity",
+        "where",
+        "message",
+        "fix",
+        "chapter",
+        "section",
+    ]
     save(tmp_path, "(float[2] x) => (float[2] y) { y = RandomNormalLike(x) }")
     status, report = doctor(tmp_path, "model.onnx")
     assert (status, report["verdict"]) == (3, "incomplete") and report["not_examined"]
@@ -65,7 +72,7 @@ def test_a_wrong_call_has_status_2(tmp_path, arguments, phrase):
 def test_names_stay_text(tmp_path):
     model = parse("g (float[2, 2] x) => (float y) { y = Det(x) }")
     model.graph.node[0].name = name = '<img src=x> "行列式" \x1b[2J'
-    report = cu.examine(save(tmp_path, model))
+    report = onnx_verify.examine(save(tmp_path, model))
     assert name in json.loads(report.to_json())["findings"][0]["where"]
     assert "<img" not in report._repr_html_()
     assert "行列式" in str(report) and "\x1b" not in str(report)
@@ -91,7 +98,7 @@ def test_too_little_memory_is_a_limit_of_the_machine(tmp_path, monkeypatch):
     hungry = """(float[1] x) => (float y) <int64[2] size = {16000, 16000}>
         { big = Expand(x, size)  s = Sin(big)  c = Cos(s)  y = ReduceMax<keepdims=0>(c) }"""
     assert "This machine ran out of memory" in why_incomplete(save(tmp_path, hungry))
-    assert cu.examine(save(tmp_path, NEGATE)).verdict == "no fault"
+    assert onnx_verify.examine(save(tmp_path, NEGATE)).verdict == "no fault"
 
 
 def test_memory_counts_the_child_of_a_launcher():
@@ -106,22 +113,22 @@ def test_memory_counts_the_child_of_a_launcher():
 
 
 def test_a_large_model_leaves_before_the_next_runtime_loads(tmp_path, monkeypatch):
-    monkeypatch.setattr(Runner, "small_child", 0)
+    monkeypatch.setattr("onnx_verify.doctor.running.runner.LARGE_CHILD", 0)
     path = save(tmp_path, NEGATE)
     with closing(Runner(tmp_path, timeout=60, progress=False)) as runner:
         children = []
         for runtime in (ORT, ORT, OV):
             assert runner.run(runtime, path, {"x": noise(2)})
-            children.append(runner._child)
+            children.append(runner.child.process)
         assert children[0] is children[1] and children[0].poll() is not None
 
 
 def test_a_crash_is_a_reply_and_the_next_call_works(tmp_path):
     (endless := tmp_path / "endless").mkdir()
     with closing(Runner(tmp_path, timeout=60, progress=False)) as runner:
-        assert runner.ask("run", loop := save(endless, ENDLESS), ORT)
-        child = runner._child
-        runner._reader.submit(lambda: (time.sleep(0.5), child.kill()))
+        assert runner.run(ORT, loop := save(endless, ENDLESS), None)
+        child = runner.child.process
+        runner.child._reader.submit(lambda: (time.sleep(0.5), child.kill()))
         reply = runner.run(ORT, loop, {"x": noise(1)})
         assert reply.died and "crashed" in reply.error
         assert runner.run(ORT, save(tmp_path, NEGATE), {"x": noise(2)})

@@ -1,6 +1,6 @@
 """Each kind of fault, and the healthy model that looks like it."""
 
-import course_utils as cu
+import onnx_verify
 from course_utils.exercises.checks._models import noise, parse
 
 import numpy as np
@@ -57,14 +57,14 @@ def test_finds_the_fault_without_inputs(tmp_path, phrase):
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_raises_no_false_alarm(tmp_path, name):
-    report = cu.examine(save(tmp_path, HEALTHY[name]))
+    report = onnx_verify.examine(save(tmp_path, HEALTHY[name]))
     assert report.verdict == "no fault", report
     assert "ONNX Runtime and OpenVINO agree, on made-up inputs" in report.passed
 
 
 @pytest.mark.parametrize("name", CANNOT_BE_COMPARED)
 def test_does_not_say_no_fault_without_having_looked(tmp_path, name):
-    report = cu.examine(save(tmp_path, CANNOT_BE_COMPARED[name]))
+    report = onnx_verify.examine(save(tmp_path, CANNOT_BE_COMPARED[name]))
     assert report.verdict == "incomplete" and not report, report
     assert str(report).startswith("model.onnx: incomplete. Not examined: its results, because")
 
@@ -115,14 +115,14 @@ def test_follows_nan_to_its_origin_and_not_to_a_mask(tmp_path):
 
 def test_an_infinity_that_is_expected_is_no_fault(tmp_path):
     path = save(tmp_path, "(float[N] x) => (float[N] y) { y = Log(x) }")
-    assert cu.examine(path, {"x": np.float32([0, 1])}, [[-np.inf, 0]]).findings == []
+    assert onnx_verify.examine(path, {"x": np.float32([0, 1])}, [[-np.inf, 0]]).findings == []
 
 
 def test_quantization_is_a_fault_only_when_it_wipes_values_out(tmp_path):
     graph = """(float[4] x) => (float[4] y) <float s = {2.5}, uint8 z = {0}>
         { q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z) }"""
     path, boxes, mixed = save(tmp_path, graph), [31, 99, 402, 601], [31, 601, 0.9, 0.4]
-    assert cu.examine(path, {"x": np.float32(boxes)}, [np.float32(boxes)])
+    assert onnx_verify.examine(path, {"x": np.float32(boxes)}, [np.float32(boxes)])
     assert "rounded to zero" in faults(path, {"x": np.float32(mixed)}, [np.float32(mixed)])
 
 
@@ -131,5 +131,5 @@ def test_local_functions_are_examined_inlined(tmp_path):
     model.opset_import.add(domain="f", version=1)
     function = '<domain: "f", opset_import: ["" : 20]> Flip (x) => (y) { y = Neg(x) }'
     model.functions.append(onnx.parser.parse_function(function))
-    report = cu.examine(save(tmp_path, model), {"x": noise(2)}, [-noise(2)])
+    report = onnx_verify.examine(save(tmp_path, model), {"x": noise(2)}, [-noise(2)])
     assert report and "inline" in report.findings[0].fix

@@ -6,7 +6,7 @@ import shutil
 from contextlib import closing
 from urllib.request import urlopen
 
-import course_utils as cu
+import onnx_verify
 from course_utils.exercises.checks._models import noise, parse
 from course_utils.showing.viewer import serve_netron
 
@@ -61,7 +61,7 @@ def test_a_side_file_that_is_whole_short_a_pointer_or_missing(tmp_path):
     path, data = tmp_path / "模型 1.onnx", tmp_path / "权重.data"
     onnx.save(onnx.load_from_string(WHOLE), path, save_as_external_data=True, location=data.name)
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    assert cu.examine(path).findings == []
+    assert onnx_verify.examine(path).findings == []
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
     data.write_bytes(before[data][:-4])
     assert "权重.data is cut short" in faults(path)
@@ -98,19 +98,19 @@ def linked_like_a_download_cache(tmp_path):
 
 def test_links_are_tried_as_given_and_the_fix_works(tmp_path):
     path = linked_like_a_download_cache(tmp_path)
-    report = cu.examine(path)
+    report = onnx_verify.examine(path)
     (fault,) = report.faults
     assert "onnx.load and OpenVINO cannot read" in fault.message and "symbolic" in fault.message
     assert "OpenVINO loads it" not in report.passed and report.compared
     plain = shutil.copytree(path.parent, tmp_path / "plain")
-    assert cu.examine(plain / "m.onnx").findings == []
+    assert onnx_verify.examine(plain / "m.onnx").findings == []
 
 
 def test_a_linked_folder_of_weights_is_tried_as_given(tmp_path):
     (tmp_path / "weights").mkdir()
     path, model = tmp_path / "m.onnx", onnx.load_from_string(WHOLE)
     onnx.save(model, path, save_as_external_data=True, location="weights/w.data")
-    assert cu.examine(path)
+    assert onnx_verify.examine(path)
     (tmp_path / "weights").symlink_to((tmp_path / "weights").rename(tmp_path / "real"))
     assert faults(path).startswith("weights: onnx.load cannot read")
 
@@ -133,10 +133,10 @@ def test_an_ir_and_its_bin(tmp_path):
     read, xml, x = ov.Core().read_model(WHOLE), tmp_path / "m.xml", noise(1, 64)
     ov.save_model(read, xml)
     ov.save_model(read, tmp_path / "wide.xml", compress_to_fp16=False)
-    report = cu.examine(xml, {"x": x}, [x @ noise(64, 64)])
+    report = onnx_verify.examine(xml, {"x": x}, [x @ noise(64, 64)])
     assert report and "float16" in report.findings[0].message
     assert "expected output" in faults(xml, {"x": x}, [x])
-    assert cu.examine(xml, {"x": x}).verdict == "incomplete"
+    assert onnx_verify.examine(xml, {"x": x}).verdict == "incomplete"
     (tmp_path / "wide.bin").replace(tmp_path / "m.bin")
     assert "does not fit" in faults(xml)
     assert "wide.bin is missing" in faults(tmp_path / "wide.xml")
@@ -160,7 +160,7 @@ def test_refuses_what_is_beyond_the_limits(tmp_path):
     steps = " ".join(f"t{i + 1} = Neg(t{i})" for i in range(50_000))
     chain = f"(float t0) => (float t50000) {{ {steps} }}"
     assert "50,000 nodes" in why_incomplete(save(tmp_path, chain))
-    assert cu.examine(save(tmp_path, nested(3))).verdict == "no fault"
+    assert onnx_verify.examine(save(tmp_path, nested(3))).verdict == "no fault"
 
 
 def test_counts_nodes_as_if_functions_were_inlined(tmp_path):

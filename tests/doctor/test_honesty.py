@@ -1,9 +1,10 @@
 """What could not run is never agreement, and an ordinary slip gets its own cause."""
 
-import course_utils as cu
-from course_utils.doctor import examination
-from course_utils.doctor.running.runner import Reply, Runner
+import onnx_verify
 from course_utils.exercises.checks._models import noise, parse
+from onnx_verify.common.child import Child, Reply
+from onnx_verify.doctor import examination
+from onnx_verify.doctor.running.runner import Runner
 
 import numpy as np
 import onnx
@@ -27,23 +28,21 @@ def test_a_search_that_cannot_run_explains_nothing(tmp_path, monkeypatch, graph,
         return Reply(error="No.") if is_refused else run(runner, runtime, path, feed)
 
     monkeypatch.setattr(Runner, "run", refuse_parts)
-    report = cu.examine(save(tmp_path, graph), X)
+    report = onnx_verify.examine(save(tmp_path, graph), X)
     assert report.verdict == verdict and "could not be finished" in report.findings[0].message
     assert "fusion" not in str(report) and "rounding" not in str(report)
 
 
 def test_a_time_out_at_the_second_size(tmp_path, monkeypatch):
-    wait = Runner._await
+    ask = Child.ask
 
-    def slow_at_other_sizes(runner, child, seconds):
-        reply = wait(runner, child, seconds)
-        sent = runner.folder / "in.npz"
-        is_slow = sent.exists() and len(np.load(sent)["arr_0"]) != 6 and seconds == runner.timeout
-        sent.unlink(missing_ok=True)
-        return Reply(error="It timed out.", stopped_by="time") if is_slow else reply
+    def slow_at_other_sizes(child, task, feed=None, **options):
+        if feed and len(feed["x"]) != 6:
+            return Reply(error="It timed out.", stopped_by="time")
+        return ask(child, task, feed, **options)
 
-    monkeypatch.setattr(Runner, "_await", slow_at_other_sizes)
-    report = cu.examine(save(tmp_path, CHAIN), X)
+    monkeypatch.setattr(Child, "ask", slow_at_other_sizes)
+    report = onnx_verify.examine(save(tmp_path, CHAIN), X)
     assert report.verdict == "incomplete"
     assert report.not_examined[0] == "other sizes of the axis 'N' of input 'x'"
     assert "each dynamic axis takes a second size" not in report.passed
@@ -81,13 +80,13 @@ def test_weights_whose_path_goes_down_and_up_again(tmp_path):
     for location, is_inside in ("sub/../w", True), ("sub/../../w", False):
         model.graph.initializer[0].external_data[0].value = location
         (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
-        assert bool(cu.examine(tmp_path / "m.onnx", X)) == is_inside
+        assert bool(onnx_verify.examine(tmp_path / "m.onnx", X)) == is_inside
 
 
 def test_weights_that_are_quantized_only_for_show(tmp_path):
     graph = """(float[N, 4] x) => (float[N, 4] y) <float s = {0.02}, int8 z = {0}> {
         q = QuantizeLinear(w, s, z) d = DequantizeLinear(q, s, z) y = MatMul(x, d) }"""
-    report = cu.examine(save(tmp_path, graph, w=noise(4, 4)), X)
+    report = onnx_verify.examine(save(tmp_path, graph, w=noise(4, 4)), X)
     assert "stored as float32 (64 bytes)" in report.findings[0].message
     assert report.oldest_runtime.endswith("need ONNX Runtime 1.18 or newer")
     assert notes(save(tmp_path, QUANTIZED), X) == []

@@ -1,9 +1,10 @@
 """Causes that few models have."""
 
 import course_utils as cu
-from course_utils.doctor.running.runner import Reply, Runner
-from course_utils.doctor.running.runtimes import ORT, OV
 from course_utils.exercises.checks._models import noise, parse
+from onnx_verify.common.child import Reply
+from onnx_verify.doctor.running.runner import Runner
+from onnx_verify.doctor.running.runtimes import ORT, OV
 
 import numpy as np
 import onnx

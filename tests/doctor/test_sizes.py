@@ -1,8 +1,8 @@
 """Axes that belong together, and the rules behind the sizes that work."""
 
-import course_utils as cu
-from course_utils.doctor.probes.size_rules import find_rule
+import onnx_verify
 from course_utils.exercises.checks._models import noise
+from onnx_verify.doctor.probes.size_rules import find_rule
 
 import numpy as np
 import onnx
@@ -51,7 +51,7 @@ def test_makes_up_inputs_that_fit_together(tmp_path, total):
 
 def test_makes_up_inputs_for_an_ir_whose_axes_have_no_names(tmp_path):
     ov.save_model(ov.convert_model(save(tmp_path, DECODER)), tmp_path / "m.xml")
-    report = cu.examine(tmp_path / "m.xml")
+    report = onnx_verify.examine(tmp_path / "m.xml")
     assert not report.faults and "each dynamic axis takes a second size" in report.passed
 
 
@@ -111,7 +111,7 @@ def test_a_baked_batch_beside_an_integer_input(tmp_path):
 def test_an_input_that_holds_a_size_is_not_a_baked_size(tmp_path):
     graph = """(float[L] x, int64 n) => (float y) <int64 zero = {0}, int64 one = {1}>
         { r = Range(zero, n, one)  f = Cast<to=1>(r)  y = MatMul(f, x) }"""
-    report = cu.examine(save(tmp_path, graph), {"x": noise(6), "n": np.array(6)})
+    report = onnx_verify.examine(save(tmp_path, graph), {"x": noise(6), "n": np.array(6)})
     assert report.verdict == "no fault"
     assert "other sizes of the axis 'L' of input 'x'" in report.not_examined
 

@@ -1,10 +1,11 @@
 """The verdict "no fault" must be earned. Each wrong model here has a healthy twin."""
 
-import course_utils as cu
-from course_utils.doctor.running.runner import Reply, Runner
-from course_utils.doctor.running.runtimes import OV
-from course_utils.doctor.tolerance import NEAR, agree, tolerances_apart
+import onnx_verify
 from course_utils.exercises.checks._models import noise
+from onnx_verify.common.child import Reply
+from onnx_verify.doctor.running.runner import Runner
+from onnx_verify.doctor.running.runtimes import OV
+from onnx_verify.doctor.tolerance import NEAR, agree, tolerances_apart
 
 import numpy as np
 import onnx
@@ -75,7 +76,7 @@ def test_names_the_wrong_score(tmp_path, kind, dtype):
     feed = {"x": boxes.astype(dtype)}
     said = faults(save(tmp_path, graph, w=dtype([1, 1, 1, 1, 0.5])), feed, [boxes])
     assert "differs from the expected output (at [" in said and ", 4], 0.4" in said
-    assert cu.examine(save(tmp_path, graph, w=dtype([1, 1, 1, 1, 1])), feed, [boxes])
+    assert onnx_verify.examine(save(tmp_path, graph, w=dtype([1, 1, 1, 1, 1])), feed, [boxes])
 
 
 def test_finds_the_node_that_spoils_a_small_channel(tmp_path):
@@ -117,7 +118,7 @@ def test_counts_the_ranks_that_a_quantized_model_changes(tmp_path):
     newer = scores[[0, 1, 2, 3, 4, 5, 6, 7, 9, 8]]
     said = why_incomplete(path, {"x": scores}, [newer])
     assert "2 of 10 ranks changed, and the highest value is another one" in said
-    assert cu.examine(path, {"x": scores}, [scores + 0.01])
+    assert onnx_verify.examine(path, {"x": scores}, [scores + 0.01])
 
 
 @pytest.mark.parametrize("rows", [1, 40])
@@ -131,7 +132,9 @@ def test_a_note_does_not_end_the_examination_of_other_sizes(tmp_path):
         { y = MaxPool<kernel_shape=[3], strides=[3], pads=[1,1], ceil_mode=1>(x) }"""
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 22]> g {graph}')
     x = np.arange(1, 8, dtype=np.float32)[None, None]
-    report = cu.examine(save(tmp_path, model), {"x": x}, [np.float32([[[2, 5, 7]]]) * 1.002])
+    report = onnx_verify.examine(
+        save(tmp_path, model), {"x": x}, [np.float32([[[2, 5, 7]]]) * 1.002]
+    )
     fault, note = report.findings
     assert fault.severity == "fault" and fault.message.startswith("At a second size")
     assert "more than float32 rounding" in note.message
@@ -157,7 +160,7 @@ def test_a_time_out_at_the_second_size_is_incomplete(tmp_path, monkeypatch):
         return run(self, runtime, path, feed)
 
     monkeypatch.setattr(Runner, "run", slow)
-    report = cu.examine(path, {"x": noise(4)})
+    report = onnx_verify.examine(path, {"x": noise(4)})
     assert report.verdict == "incomplete" and "at a second size" in report.not_examined[0]
 
 

@@ -9,9 +9,10 @@ from unittest import mock
 
 import course_utils as cu
 from course_utils import cli
-from course_utils.libraries import TELEMETRY_OFF, SetupError
+from course_utils.libraries import SetupError
 from course_utils.loading import models
 from course_utils.loading.models import DOWNLOADS, FOLDER_VARIABLE, copy_models
+from onnx_verify import TELEMETRY_OFF
 
 import pytest
 import torch

@@ -4,7 +4,7 @@ import itertools
 from types import SimpleNamespace
 
 import course_utils as cu
-from course_utils.measuring import timing
+from onnx_verify.common import timing
 
 import numpy as np
 import psutil

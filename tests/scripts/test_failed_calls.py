@@ -44,12 +44,12 @@ from course_utils.server import load_workers
 run = lambda n: worker(*feed(n).values())
 """,
     "run_model.py": """
-from course_utils.run_model import openvino_call
+from onnx_verify.run_model import openvino_call
 model = openvino_call(ov.Core().read_model("model.xml"), {})
 run = lambda n: model(feed(n))[0]
 """,
     "the doctor": """
-from course_utils.doctor.running.runner import Runner
+from onnx_verify.doctor.running.runner import Runner
 doctor = Runner(Path.cwd(), timeout=60, progress=False)
 def run(n):
     if not (reply := doctor.run("OpenVINO", Path("model.xml").absolute(), feed(n))):

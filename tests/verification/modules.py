@@ -4,9 +4,9 @@ import subprocess
 import sys
 import textwrap
 
-import course_utils as cu
-from course_utils.verification.settings import read_settings
-from course_utils.verification.watchdog import Watchdog
+import onnx_verify
+from onnx_verify.verification.command.settings_file import read_settings
+from onnx_verify.verification.user_code.watchdog import Watchdog
 
 START = """import dataclasses, random
 import numpy as np, torch
@@ -41,14 +41,14 @@ def load_settings(file):
 
 def verify(folder, forward=PLAIN, more="", **options):
     settings = load_settings(write(folder, forward, more)) | options
-    return cu.verify(**settings, out=folder / "out", progress=False)
+    return onnx_verify.verify(**settings, out=folder / "out", progress=False)
 
 
 def said(result):
     return " ".join(f"{one.message} {one.fix}" for one in result.findings)
 
 
-COMMAND = [sys.executable, "-m", "course_utils", "verify"]
+COMMAND = [sys.executable, "-m", "onnx_verify"]
 
 
 def command(folder, *arguments, **options):

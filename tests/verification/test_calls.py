@@ -4,7 +4,8 @@ import runpy
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import course_utils as cu
+import onnx_verify
+from onnx_verify.common.comparison import compare
 
 import numpy as np
 import onnx
@@ -39,7 +40,7 @@ def verified(tmp_path_factory):
     torch.manual_seed(0)
     module, out = Tagger(), tmp_path_factory.mktemp("calls") / "out"
     shapes = dict.fromkeys(["tokens", "mask"], {0: "batch", 1: torch.export.Dim("length", min=2)})
-    result = cu.verify(module, sample(2, 6), sample(3, 9), dynamic_shapes=shapes, out=out)
+    result = onnx_verify.verify(module, sample(2, 6), sample(3, 9), dynamic_shapes=shapes, out=out)
     assert result, result
     return module, out
 
@@ -60,7 +61,7 @@ def feed(**changes):
 def is_right(module, model, given):
     with torch.no_grad():
         right = module(**{name: torch.tensor(np.array(one)) for name, one in given.items()})
-    return cu.compare(model(given)["output"], right, atol=1e-5)
+    return compare(model(given)["output"], right, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -152,5 +153,7 @@ def test_weights_inside_a_branch_are_loaded_from_memory_too(tmp_path):
     onnx.save(onnx.parser.parse_model(text), file := tmp_path / "given.onnx")
     given = [{"x": np.arange(200, dtype=np.float32), "c": np.array(c)} for c in (True, False)]
     original, out = (lambda x, c: x + 0.5 if c else x * 0.5), tmp_path / "out"
-    assert (result := cu.verify(file, other_inputs=given, original=original, out=out)), result
+    assert (result := onnx_verify.verify(file, other_inputs=given, original=original, out=out)), (
+        result
+    )
     assert load(out, "ONNX Runtime")(given[1])["y"][3] == 1.5

@@ -1,13 +1,17 @@
 """Sound modules are verified, and nothing else is."""
 
 import copy
+import signal
+import sys
+import threading
 
-import course_utils as cu
-from course_utils.doctor.running.runner import Reply
-from course_utils.verification import speed
-from course_utils.verification.differences import difference
-from course_utils.verification.job import AllLoaded, Version
-from course_utils.verification.quality import measure, of_a_constant
+import onnx_verify
+from onnx_verify.common.child import Child
+from onnx_verify.common.timing import Benchmark, Timing
+from onnx_verify.verification.agreement.wrong_values import difference
+from onnx_verify.verification.job import Version
+from onnx_verify.verification.versions import speed
+from onnx_verify.verification.versions.quality import measure, of_a_constant
 
 import numpy as np
 import pytest
@@ -43,7 +47,7 @@ def test_an_awkward_but_sound_module_is_verified_and_left_as_it_was(tmp_path):
     settings = load_settings(write(tmp_path, forward, more))
     module, given = settings["subject"].module, copy.deepcopy(settings["inputs"])
     random_state = torch.get_rng_state()
-    result = cu.verify(**settings, out=tmp_path / "out", progress=False)
+    result = onnx_verify.verify(**settings, out=tmp_path / "out", progress=False)
     assert result, result
     names = [port.split()[1] for port in result.ports]
     assert names == ["types:", "mask:", "batch_maps_0:", "flat:", "parts_sin:", "parts_mask:"]
@@ -56,7 +60,7 @@ def test_an_awkward_but_sound_module_is_verified_and_left_as_it_was(tmp_path):
 def test_a_function_as_the_original_leaves_its_module_as_it_was(tmp_path):
     norm = nn.BatchNorm1d(4)
     inputs, other = ({"x": torch.randn(rows, 4)} for rows in (2, 3))
-    result = cu.verify(nn.Tanh(), inputs, other, original=lambda x: norm(x), out=tmp_path)
+    result = onnx_verify.verify(nn.Tanh(), inputs, other, original=lambda x: norm(x), out=tmp_path)
     assert "The repair has changed the model" in said(result) and result.verdict == "failed"
     assert norm.training and norm.num_batches_tracked == 0
 
@@ -78,11 +82,11 @@ def test_a_file_needs_its_original_and_must_equal_it(tmp_path):
     file, feed = tmp_path / "my model 模型.onnx", {"b": torch.rand(2, 4), "a": torch.rand(2, 4)}
     torch.onnx.export(Difference().eval(), tuple(feed.values()), file, verbose=False)
     options = {"other_inputs": feed, "out": tmp_path / "out"}
-    assert cu.verify(file, **options).verdict == "incomplete"
-    assert cu.verify(file, **options, original=lambda a, b: b - a).verdict == "failed"
+    assert onnx_verify.verify(file, **options).verdict == "incomplete"
+    assert onnx_verify.verify(file, **options, original=lambda a, b: b - a).verdict == "failed"
     assert not (tmp_path / "out").exists()
-    assert cu.verify(file, **options, original=Difference())
-    assert cu.verify(file, **options, original=Difference(), check=True)
+    assert onnx_verify.verify(file, **options, original=Difference())
+    assert onnx_verify.verify(file, **options, original=Difference(), check=True)
     assert __file__.encode() not in (tmp_path / "out" / file.name).read_bytes()
 
 
@@ -119,13 +123,28 @@ def test_is_not_verified(tmp_path, forward, more, verdict, phrase):
     assert not result and not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(("limit", "verdict"), [("time", "incomplete"), ("crash", "failed")])
-def test_a_runtime_that_stops_is_a_finding(tmp_path, monkeypatch, limit, verdict):
-    monkeypatch.setattr(
-        AllLoaded, "run", lambda *_, **__: Reply(error="It stopped.", stopped_by=limit)
-    )
+@pytest.mark.skipif(sys.platform == "win32", reason="It needs signals")
+@pytest.mark.parametrize(
+    ("how", "verdict", "phrase"),
+    [("SIGSTOP", "incomplete", "timed out"), ("SIGSEGV", "failed", "crashed")],
+)
+def test_a_runtime_that_hangs_or_crashes_is_a_finding(tmp_path, monkeypatch, how, verdict, phrase):
+    """The runtimes' real process stands still, or dies, while it should run the model."""
+    ready_process, ask = Child._ready_process, Child.ask
+
+    def ask_a_doomed_process(child, task, *arguments, **options):
+        if task == "run" and "precision" in options:
+            process = ready_process(child)
+            process.send_signal(signal.SIGSTOP)
+            threading.Timer(0.2, process.send_signal, [getattr(signal, how)]).start()
+            if how == "SIGSEGV":
+                threading.Timer(0.4, process.send_signal, [signal.SIGCONT]).start()
+            options["seconds"] = 2 if how == "SIGSTOP" else 60
+        return ask(child, task, *arguments, **options)
+
+    monkeypatch.setattr(Child, "ask", ask_a_doomed_process)
     result = verify(tmp_path)
-    assert result.verdict == verdict and "It stopped." in said(result)
+    assert result.verdict == verdict and phrase in said(result), result
 
 
 @pytest.mark.parametrize(
@@ -247,7 +266,7 @@ def test_the_quality_of_a_constant_answer():
 )
 def test_the_earlier_choice_stays_within_noise(second_ms, warning, earlier, chosen):
     times = {"a": 2.0, "b": second_ms}
-    race = cu.Benchmark({name: cu.Timing([[ms]] * 6) for name, ms in times.items()}, warning)
+    race = Benchmark({name: Timing([[ms]] * 6) for name, ms in times.items()}, warning)
     assert speed._chosen(race, [Version(name, None) for name in times], earlier).name == chosen
 
 
@@ -273,6 +292,6 @@ def test_the_length_stays_dynamic_behind_a_recurrent_layer(tmp_path, layer):
 )
 def test_the_report_says_when_int8_gained_nothing(int8_ms, warning, phrases):
     times = {"float": 2.0, speed.INT8: int8_ms}
-    race = cu.Benchmark({name: cu.Timing([[ms]] * 6) for name, ms in times.items()}, warning)
+    race = Benchmark({name: Timing([[ms]] * 6) for name, ms in times.items()}, warning)
     for note, phrase in zip(speed._note_on_int8(race, "float"), phrases, strict=True):
         assert phrase in note.message and note.chapter.startswith("16_")

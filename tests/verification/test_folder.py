@@ -10,9 +10,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import course_utils as cu
-from course_utils.run_model import read_file
-from course_utils.verification import folder
+import onnx_verify
+from onnx_verify.common.comparison import compare
+from onnx_verify.run_model import read_file
+from onnx_verify.verification.folder import storage
 
 import pytest
 import torch
@@ -30,7 +31,7 @@ atexit.register(print, "at the end")
 os.name == "posix" and ctypes.CDLL(None).printf(b"from C")
 """
 WITHOUT_PYTORCH = """
-import sys; sys.modules["torch"] = sys.modules["course_utils"] = None
+import sys; sys.modules["torch"] = sys.modules["onnx_verify"] = None
 import numpy as np
 from out.run_model import load
 print(load()({"x": np.ones((1, 1, 4), np.float32)})["output"].ravel().tolist())
@@ -58,7 +59,7 @@ def test_the_command_leaves_a_private_folder_that_runs_without_pytorch(tmp_path)
         assert tmp_path.name.encode() not in content, name
 
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_PYTORCH], cwd=tmp_path)
-    assert cu.compare(json.loads(printed), load_settings(file)["subject"](torch.ones(4)), atol=1e-5)
+    assert compare(json.loads(printed), load_settings(file)["subject"](torch.ones(4)), atol=1e-5)
 
 
 def test_the_readme_shows_what_the_command_prints(tmp_path):
@@ -101,7 +102,8 @@ def test_nothing_is_lost_and_check_notices_each_change(tmp_path):
 
 def test_int8_is_shipped_only_while_it_meets_the_measure(tmp_path):
     good = verify(tmp_path, more=INT8.replace("SCALE", "1"))
-    assert good.chosen == "OpenVINO INT8" and (tmp_path / "out/mine_int8.xml").exists(), good
+    assert (tmp_path / "out/mine_int8.xml").exists(), good
+    assert good.versions[-1].items() >= {"name": "OpenVINO INT8", "shipped": True}.items()
     stricter = verify(tmp_path, more=INT8.replace("SCALE", "1"), min_quality=1.1, check=True)
     assert stricter.verdict == "failed"
     bad = verify(tmp_path, more=INT8.replace("SCALE", "255"))
@@ -129,12 +131,12 @@ def test_a_folder_of_format_1_passes_and_is_renewed(tmp_path):
     out, settings = tmp_path / "deployment", load_settings(tmp_path / "settings.py")
     (out / "requirements.txt").write_text("my own")
     before = contents(out)
-    result = cu.verify(**settings, out=out, check=True)
+    result = onnx_verify.verify(**settings, out=out, check=True)
     assert result and "brings the safe run_model.py" in said(result), result
     assert contents(out) == before
-    result = cu.verify(**settings, out=out)
+    result = onnx_verify.verify(**settings, out=out)
     assert result and not result.findings and (out / "requirements.txt").read_text() == "my own"
-    result = cu.verify(**settings, out=out, check=True)
+    result = onnx_verify.verify(**settings, out=out, check=True)
     assert result and not result.findings, result
 
 
@@ -158,14 +160,14 @@ def test_a_clone_with_the_line_endings_of_windows_still_works(tmp_path):
         subprocess.run([*git, *step.split()], cwd=tmp_path / "out", check=True, capture_output=True)
     clone = tmp_path / "clone"
     assert b"\r\n" in (clone / "mine.xml").read_bytes()
-    assert cu.verify(**load_settings(write(tmp_path)), out=clone, check=True)
+    assert onnx_verify.verify(**load_settings(write(tmp_path)), out=clone, check=True)
     assert runpy.run_path(clone / "run_model.py")["load"]("OpenVINO f32")
 
 
 # Ships release argv[2], and stops in the way of argv[4] just before its Nth change on the disk.
 SHIP = """
 import itertools, os, pathlib, signal, sys
-from course_utils.verification import folder
+from onnx_verify.verification.folder import storage
 
 out, release = map(pathlib.Path, sys.argv[1:3])
 steps = itertools.count()
@@ -176,7 +178,7 @@ def stop(event, arguments):
         os._exit(9) if sys.argv[4] == "kill" else signal.default_int_handler(2, None)
 
 sys.addaudithook(stop)
-folder.ship(out, sorted(release.iterdir()), {"weights": {}, "versions": {}})
+storage.ship(out, sorted(release.iterdir()), {"weights": {}, "versions": {}})
 print(next(steps))
 """
 NAMES = ("mine.onnx", "mine.onnx.data", "mine.xml", "mine.bin", "run_model.py")
@@ -192,12 +194,12 @@ def releases(tmp_path):
 
 
 def ship(out, release):
-    return folder.ship(out, sorted(release.iterdir()), {"weights": {}, "versions": {}})
+    return storage.ship(out, sorted(release.iterdir()), {"weights": {}, "versions": {}})
 
 
 def whole_release(out):
     """The one release that `load` would read."""
-    (found,) = {read_file(out, name) for name in folder.read_manifest(out)["files"]}
+    (found,) = {read_file(out, name) for name in storage.read_manifest(out)["files"]}
     return found.decode()
 
 
@@ -228,3 +230,22 @@ def test_two_runs_into_one_folder_take_turns(tmp_path, releases):
             kept = [edited for _, edited in pool.map(ship, [tmp_path / "out"] * 2, releases)]
             assert kept == [[], []] and whole_release(tmp_path / "out") in ("old", "new")
             assert len(os.listdir(tmp_path / "out")) == len(NAMES) + 2
+
+
+SIGNALLED = """
+import gc, runpy, signal
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+models = [runpy.run_path("out/run_model.py")["load"]("OpenVINO f32") for _ in range(3)]
+del models[0]
+gc.collect()
+models.clear()
+gc.collect()
+signal.raise_signal(signal.SIGTERM)
+"""
+
+
+def test_a_program_that_has_dropped_its_models_survives_a_signal(tmp_path):
+    assert verify(tmp_path)
+    assert subprocess.check_output([sys.executable, "-c", SIGNALLED], cwd=tmp_path).split() == [
+        b"handled"
+    ]

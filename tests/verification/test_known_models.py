@@ -2,7 +2,7 @@
 
 import re
 
-import course_utils as cu
+import onnx_verify
 
 import torch
 import transformers
@@ -36,13 +36,13 @@ def test_the_patch_for_torchvision(tmp_path, monkeypatch):
 
     torch.manual_seed(0)
     settings = Regions(), sample(), sample()
-    assert "docs/verify.md has a patch" in cu.verify(*settings, out=tmp_path).faults[0].fix
+    assert "has a patch to paste" in onnx_verify.verify(*settings, out=tmp_path).faults[0].fix
     patched = {boxes: "batched_nms", _utils: "_topk_min", poolers: "_multiscale_roi_align"}
     for module, name in patched.items():
         monkeypatch.setattr(module, name, getattr(module, name))  # so that it is put back
     page = (ROOT / "docs" / "verify.md").read_text(encoding="utf-8")
     exec(re.findall(r"(?s)```python\n(.*?)```", page)[-1], {"__name__": "settings"})
-    result = cu.verify(*settings, out=tmp_path)
+    result = onnx_verify.verify(*settings, out=tmp_path)
     assert result, result
 
 
@@ -58,7 +58,9 @@ def test_a_hugging_face_model_with_all_that_its_tokenizer_returns(tmp_path):
     )
     model = transformers.DistilBertForSequenceClassification(config)
     axes = {key: {0: "batch", 1: "length"} for key in tokens(1, 1)}
-    result = cu.verify(model, tokens(2, 5), tokens(3, 7), dynamic_shapes=axes, out=tmp_path)
+    result = onnx_verify.verify(
+        model, tokens(2, 5), tokens(3, 7), dynamic_shapes=axes, out=tmp_path
+    )
     assert result and result.ports[-1] == "output logits: float [batch, 2]", result
 
 
@@ -72,5 +74,5 @@ def test_a_bert_whose_dynamic_axes_are_not_declared(tmp_path):
         {"input_ids": torch.randint(50, shape), "attention_mask": torch.ones(shape).long()}
         for shape in ((1, 8), (8, 20))
     )
-    result = cu.verify(model, example, other, out=tmp_path)
+    result = onnx_verify.verify(model, example, other, out=tmp_path)
     assert result and any("512" in limit for limit in result.limits), result

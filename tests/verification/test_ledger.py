@@ -3,10 +3,10 @@
 import re
 import runpy
 
-import course_utils as cu
-from course_utils.verification import decisions
-from course_utils.verification.ledger import Agreed, Ledger, NotRun, Topic
-from course_utils.verification.sizes import space
+import onnx_verify
+from onnx_verify.verification.export import recorder
+from onnx_verify.verification.sizes import space
+from onnx_verify.verification.verdict.ledger import Agreed, Ledger, NotRun, Topic
 
 import numpy as np
 import pytest
@@ -38,13 +38,13 @@ def test_an_examination_without_an_outcome_is_not_run(examination):
 @pytest.mark.parametrize("name", ["_INPUT_AXIS", "_function"])
 def test_a_recorder_that_has_gone_deaf_verifies_nothing(tmp_path, monkeypatch, name):
     deaf = {"_INPUT_AXIS": re.compile("nothing"), "_function": lambda frame: "other"}
-    monkeypatch.setattr(decisions, name, deaf[name])
+    monkeypatch.setattr(recorder, name, deaf[name])
     result = verify(tmp_path, "def forward(self, x):\n    return x + 1 if x.shape[1] < 999 else x")
     assert result.verdict == "incomplete" and "missed a known branch" in said(result)
 
 
 def test_a_fault_of_verify_itself_is_not_the_models(tmp_path, monkeypatch):
-    monkeypatch.setattr(space, "resized", None)
+    monkeypatch.setattr(space, "case_at", None)
     result = verify(tmp_path)
     assert result.verdict == "incomplete" and "verify itself failed" in said(result)
 
@@ -103,9 +103,10 @@ def test_a_file_is_tried_at_far_larger_sizes_and_refuses_what_was_not_tried(tmp_
 
     for original in (Centred(100), lambda x: torch.from_numpy(untraceable(x))):
         assert (
-            cu.verify(file, **options, original=original, out=tmp_path / "out").verdict == "failed"
+            onnx_verify.verify(file, **options, original=original, out=tmp_path / "out").verdict
+            == "failed"
         )
-    assert cu.verify(file, **options, original=torch.tanh, out=tmp_path / "out")
+    assert onnx_verify.verify(file, **options, original=torch.tanh, out=tmp_path / "out")
     model = runpy.run_path(tmp_path / "out/run_model.py")["load"]()
     assert model({"x": np.zeros((1, 5000), np.float32)})
     with pytest.raises(ValueError, match="not tried at such sizes"):

@@ -2,7 +2,7 @@
 
 import re
 
-from course_utils.verification import advice as sections
+from onnx_verify.common import lessons as sections
 
 import pytest
 from chapters import ROOT, read
@@ -177,7 +177,7 @@ def test_a_cache_in_an_argument_is_lost_state(tmp_path):
 
 
 def test_each_section_that_a_finding_names_exists():
-    named = [one for one in vars(sections).values() if isinstance(one, sections.Section)]
+    named = [one for one in vars(sections).values() if isinstance(one, sections.Lesson)]
     assert len(named) > 10
     for chapter, title in named:
         cells = read(ROOT / "notebooks" / f"{chapter}.ipynb").cells

@@ -10,6 +10,7 @@ import runpy
 from typing import NamedTuple
 
 import course_utils as cu
+import onnx_verify
 
 import numpy as np
 import pytest
@@ -152,7 +153,7 @@ def test_a_verified_folder_is_right_or_raises(seed, tmp_path, record_property):
         MODULE.format(words=WORDS, body=body, small=scales[0], large=scales[1], given=GIVEN)
     )
     settings = load_settings(file)
-    result = cu.verify(**settings, out=tmp_path / "out", progress=False)
+    result = onnx_verify.verify(**settings, out=tmp_path / "out", progress=False)
     record_property("verdict", result.verdict)
     if not result:
         assert not all(part.is_sound for part in parts), f"{body}\n{result}"

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-from course_utils.verification import watchdog
+from onnx_verify.verification.user_code import watchdog
 
 import psutil
 import pytest
@@ -100,12 +100,15 @@ def test_an_interrupt_that_the_export_swallows_still_stops_a_notebook(tmp_path):
                 except KeyboardInterrupt:
                     raise RuntimeError from None
             return x + 1"""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            verify(tmp_path, forward, "import signal")
-    finally:
-        signal.signal(signal.SIGINT, before)
+    notebook = """
+        import onnx_verify, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            onnx_verify.verify(subject, inputs, other_inputs, progress=False)
+        except KeyboardInterrupt:
+            print("stopped")"""
+    line = [sys.executable, write(tmp_path, forward, notebook)]
+    assert subprocess.check_output(line, cwd=tmp_path, text=True) == "stopped\n"
 
 
 @only_on_linux

@@ -9,6 +9,7 @@ A call gives the verified module's answer, or raises ValueError. Threads may sha
 report.txt lists the inputs, the outputs and the limits.
 """
 
+import atexit
 import hashlib
 import json
 import math
@@ -27,7 +28,7 @@ Arrays = dict[str, np.ndarray]
 Run = Callable[[Arrays], list[np.ndarray]]
 Read = Callable[[str], bytes]  # from a file's name to its content
 Record = dict[str, Any]  # manifest.json, or a part of it
-Sizes = Mapping[tuple[str, int], int]  # by input name and axis
+Sizes = dict[tuple[str, int], int]  # by input name and axis
 
 MANIFEST = "manifest.json"
 INCOMING = ".incoming"  # holds the files of a new release until each is moved to its place
@@ -90,12 +91,25 @@ def in_input_order(ports: list, feed: Arrays) -> list[np.ndarray]:
     return [feed[min(port.names & feed.keys())] for port in ports]
 
 
-def openvino_call(model: Any, settings: Record) -> Run:
-    """Compile an ov.Model. Each caller of the result gets their own answer, or their own error."""
+@cache
+def openvino_core() -> Any:
+    """One ov.Core, which lives as long as the process.
+
+    On Linux, each Core lends the process the memory in which signals are handled. If Cores are
+    deleted in another order than they were made, the next signal, such as Ctrl-C, is a crash.
+    """
     import openvino as ov
 
-    def new_request() -> ov.InferRequest:
-        return ov.Core().compile_model(model, "CPU", settings).create_infer_request()
+    core = ov.Core()
+    atexit.register(lambda: core)  # keeps it, even if this module is loaded anew
+    return core
+
+
+def openvino_call(model: Any, settings: Record) -> Run:
+    """Compile an ov.Model. Each caller of the result gets their own answer, or their own error."""
+
+    def new_request() -> Any:
+        return openvino_core().compile_model(model, "CPU", settings).create_infer_request()
 
     ready, ports, one_at_a_time = [new_request()], model.inputs, threading.Lock()
 
@@ -118,10 +132,9 @@ def _in_openvino(
     version: Record, read: Read, threads: int, watched: list[str], measured: list[str]
 ) -> Run:
     """After the outputs, the result has the `watched` tensors, and the `measured` ones' shapes."""
-    import openvino as ov
     import openvino.opset13 as operators
 
-    core, file, precision = ov.Core(), version["file"], version["precision"]
+    core, file, precision = openvino_core(), version["file"], version["precision"]
     if precision != core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name():
         precision = "f32"  # this CPU lacks the type
     model = core.read_model(read(file), read(f"{file.removesuffix('.xml')}.bin"))

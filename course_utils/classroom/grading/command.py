@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from onnx_verify.common.saving import replacing
+
 from ...libraries import SetupError
-from ...saving import replacing
 from .archives import is_archive
 from .grades import Conditions, Grade, grade_class, summary
 from .layouts import find_hand_ins

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
+from onnx_verify.common.processes import resident_bytes, total
 
-from ...processes import resident_bytes, total
+import psutil
 
 USUAL_GB = 2.5
 LARGER_GB = {"11": 3.5, "12": 5.0, "13": 5.0, "14": 3.5}  # by chapter; see docs/measurements.md

@@ -15,8 +15,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from onnx_verify.common.messages import last_line
+from onnx_verify.common.processes import end_family, family
+
 from ...exercises.verdicts import LOG_VARIABLE, MARKS, Verdict, log
-from ...processes import end_family, family
 from ..notebook_files import exercises_in
 from .limits import Limits
 from .sandbox import Launch, Sandbox
@@ -166,7 +168,7 @@ class Runner:
             run = _read_log(events)
             run.limit = limit
             if not run.results:
-                run.last_message = messages.read_text(errors="replace").strip().rpartition("\n")[2]
+                run.last_message = last_line(messages.read_text(errors="replace"))
             return run
 
     def run_cells(

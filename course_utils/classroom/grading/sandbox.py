@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import onnx_verify
+from onnx_verify.common.messages import last_line
+
 from ...libraries import SetupError
 from ...loading.models import model_places, model_variables
 from ...paths import ASSETS, COURSE, PACKAGE
@@ -38,7 +41,13 @@ class Launch:
 def _needed() -> list[Path]:
     """What a chapter reads. The clone as a whole is left out, because it holds workspaces."""
     python = [sys.prefix, sys.base_prefix, site.getusersitepackages()]
-    course = [PACKAGE, ASSETS, COURSE / "notebooks", COURSE / "docs"]
+    course = [
+        PACKAGE,
+        Path(onnx_verify.__file__).parent,
+        ASSETS,
+        COURSE / "notebooks",
+        COURSE / "docs",
+    ]
     return [*map(Path, [*SYSTEM, *python]), *course, *model_places()]
 
 
@@ -98,7 +107,7 @@ class Sandbox:
             )
         if done.returncode == 0:
             return ""
-        return done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
+        return last_line(done.stderr) or f"status {done.returncode}"
 
 
 def find_sandbox(private: Iterable[Path]) -> Sandbox:

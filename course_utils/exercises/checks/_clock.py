@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
-from ...measuring import timing
+from onnx_verify.common import timing
 
 CLOCKS = ("perf_counter", "monotonic", "time", "process_time", "thread_time")
 TICK = 1e-6  # each look at the clock takes this long, so a loop that waits for it ends

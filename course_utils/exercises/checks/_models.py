@@ -8,11 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from onnx_verify.common.precision import F32
+
 import numpy as np
 import onnx
 from onnx import ModelProto
 
-from ...measuring.precision import F32
 from ...paths import scratch
 from ..mistakes import Mistake, trying
 

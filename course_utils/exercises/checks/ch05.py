@@ -3,6 +3,8 @@
 from functools import cache, partial
 from typing import Any
 
+from onnx_verify.common.precision import F32
+
 import numpy as np
 import onnx
 import openvino as ov
@@ -10,7 +12,6 @@ import torch
 from openvino.frontend.onnx import ConversionExtension
 
 from ...loading.graphs import operator_counts
-from ...measuring.precision import F32
 from ..mistakes import Answer, require_close, require_equal, trying
 from ._exports import exported, require_computes, require_runs
 from ._models import noise, parse, temporary_folder

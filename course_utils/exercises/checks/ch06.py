@@ -1,12 +1,13 @@
 """Checks for 06_nms_case_study."""
 
+from onnx_verify.common.precision import F32
+
 import numpy as np
 import openvino as ov
 import torch
 from onnx import ModelProto
 from torchvision.ops import box_iou, nms
 
-from ...measuring.precision import F32
 from ..mistakes import Answer, Mistake, require_close, require_equal, trying
 from ._exports import exported, require_computes, require_runs
 

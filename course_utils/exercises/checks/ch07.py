@@ -3,13 +3,14 @@
 from typing import Any
 from unittest import mock
 
+from onnx_verify.common.precision import F32
+
 import numpy as np
 import onnx
 import openvino as ov
 import torch
 from onnx import ModelProto
 
-from ...measuring.precision import F32
 from ..mistakes import Answer, Mistake, require_close, require_equal, trying
 from ._models import as_module, noise, parse, run_openvino, run_ort, temporary_folder
 

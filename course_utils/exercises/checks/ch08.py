@@ -10,12 +10,13 @@ from statistics import mean, median
 from typing import Any
 from unittest import mock
 
+from onnx_verify.common.precision import F32
+
 import numpy as np
 import openvino as ov
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from ...measuring.precision import F32
 from ..mistakes import Answer, CannotJudge, Mistake, require_close, require_equal, trying
 from ._clock import SimulatedClock
 from ._models import noise, parse

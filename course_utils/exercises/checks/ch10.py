@@ -1,5 +1,7 @@
 """Checks for 10_int8_quantization."""
 
+from onnx_verify.common.precision import F32
+
 import numpy as np
 import openvino as ov
 import torch
@@ -7,7 +9,6 @@ from torchvision.ops import batched_nms
 
 from ...detections.boxes import ap50
 from ...detections.digits import digit_scenes, load_detector
-from ...measuring.precision import F32
 from ..mistakes import Answer, Mistake, require_close, require_equal, trying
 from ._models import noise, parse
 

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from onnx_verify.common.precision import F32
+
 import numpy as np
 import openvino as ov
 from PIL import Image
 
-from ...measuring.precision import F32
 from ..mistakes import Answer, Mistake, require_close, require_equal, trying
 from ._models import parse
 

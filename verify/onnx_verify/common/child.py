@@ -1,12 +1,14 @@
-"""Ask the child process to do something, within limits of time and memory."""
+"""The process in which the runtimes may crash or hang. `serving` is its own side.
 
-import itertools
+A request and its reply are one line of JSON each. Arrays travel in .npz files, by position,
+because a name may be anything.
+"""
+
 import json
 import math
 import os
 import re
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -15,16 +17,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import onnx
 import psutil
 
-from ...processes import end_family, family, resident_bytes
-from ..limits import MEMORY_SHARE
-from ..report import OWN_MODEL, Finding, Stop
+from .findings import Finding, Stop
+from .lessons import SETTINGS
+from .machine import KILLED, NO_MEMORY, REINSTALL
+from .messages import last_line
+from .processes import end_family, family, python_running, resident_bytes
 
 Feed = dict[str, np.ndarray]
-_OUT_OF_MEMORY = re.compile(r"bad[ _]alloc|MemoryError|(Failed|Unable) to allocate")
-_KILLED = -9  # the exit status of a process that Linux ends for lack of memory
+FEED_FILE, OUTPUTS_FILE = "in.npz", "out.npz"
+MEMORY_SHARE = 0.75  # of the memory that is free when the process starts
+_START_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -63,88 +67,30 @@ def _tidy(message: str, folder: Path) -> str:
     return text if len(text) <= 700 else f"{text[:300]} … {text[-400:]}"
 
 
-class Runner:
-    """One child process at a time, with one model loaded. `close` leaves none behind."""
+class Child:
+    """It is started when it is needed, also after a crash. `close` leaves no process behind."""
 
-    worker = f"{__package__}.worker"  # the module that the child runs
-    small_child = 400e6  # bytes. A larger child ends before another model is loaded.
-
-    def __init__(self, folder: Path, timeout: float, progress: bool) -> None:
-        self.folder, self.timeout, self.progress = folder, timeout, progress
-        self._child: subprocess.Popen[str] | None = None
+    def __init__(self, worker: str, folder: Path, timeout: float) -> None:
+        """`worker` is the module that the process runs, and `folder` is where it runs."""
+        self.worker, self.folder, self.timeout = worker, folder, timeout
+        self.process: subprocess.Popen[str] | None = None
         self._reader = ThreadPoolExecutor(1)
-        self._numbers = itertools.count()
-        self._started = time.monotonic()
-        self._loaded: tuple[Path, str] | None = None  # the last request's model and runtime
-        self._memory_limit = 0.0
-        self.most_growth = math.inf  # of the child's memory during one request, in bytes
-        self.limit_reached = ""  # the first error that was due to time or memory
+        self._is_ready = False
+        self._most_bytes = 0.0
 
-    def say(self, step: str) -> None:
-        """Report progress, once the work has turned out to be long."""
-        if self.progress and (seconds := time.monotonic() - self._started) > 2:
-            print(f"[{seconds:3.0f} s] {step}", file=sys.stderr, flush=True)
+    def resident_bytes(self) -> float:
+        return resident_bytes(family(self.process.pid)) if self.process else 0
 
-    def save(self, model: onnx.ModelProto) -> Path:
-        path = self.folder / f"{next(self._numbers)}.onnx"
-        path.write_bytes(model.SerializeToString())
-        return path
-
-    def _end_child(self) -> None:
-        if self._child:
-            with suppress(OSError), self._child:  # this closes its pipes, and waits for it
-                if self._child.poll() is None:
-                    end_family(self._child.pid)
-            self._child = None
-
-    def close(self) -> None:
-        self._end_child()
-        self._reader.shutdown()
-
-    def _await(self, child: subprocess.Popen[str], seconds: float) -> Reply:
-        assert child.stdout
-        line = self._reader.submit(child.stdout.readline)
-        end = time.monotonic() + seconds
-        most = self._memory_limit
-        if self.most_growth < most:
-            most = min(most, resident_bytes(family(child.pid)) + self.most_growth)
-        while not wait([line], 0.05).done:
-            if time.monotonic() > end:
-                error = f"It timed out: it did not finish within the time limit of {seconds:g} s."
-                return Reply(error=error, stopped_by="time")
-            if resident_bytes(family(child.pid)) > most:
-                error = f"It was stopped for using over {most / 1e9:.1f} GB."
-                return Reply(error=error, stopped_by="memory")
-
-        if line.result():
-            reply = json.loads(line.result())
-            error = _tidy(reply.get("error", ""), self.folder)
-            return Reply(
-                reply.get("value"), error, "memory" if _OUT_OF_MEMORY.search(error) else None
-            )
-        if child.wait() == _KILLED:
-            error = "It crashed because it was killed, as the system does when memory runs out."
-            return Reply(error=error, stopped_by="memory")
-        return Reply(error=f"It crashed, with the exit status {child.wait()}.", stopped_by="crash")
-
-    def _child_for(self, path: Path, runtime: str) -> subprocess.Popen[str]:
-        if self._child:
-            # A runtime does not hand all of a model's memory back. A process that ends does.
-            is_in_the_way = (path, runtime) != self._loaded and (
-                resident_bytes(family(self._child.pid)) > self.small_child
-            )
-            if is_in_the_way or self._child.poll() is not None:
-                self._end_child()
-        self._loaded = path, runtime
-
-        return self._child or self._start_child()
-
-    def _start_child(self) -> subprocess.Popen[str]:
-        self._memory_limit = math.inf  # while it loads the libraries
-        limit = MEMORY_SHARE * psutil.virtual_memory().available
-        with (self.folder / "stderr").open("w+", errors="replace") as stderr:
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", self.worker],
+    def start(self) -> subprocess.Popen[str]:
+        """It returns at once. The process then loads its libraries beside the caller's work."""
+        if self.process and self.process.poll() is None:
+            return self.process
+        self.end()
+        self._is_ready = False
+        self._most_bytes = MEMORY_SHARE * psutil.virtual_memory().available
+        with (self.folder / "stderr").open("wb") as stderr:
+            self.process = subprocess.Popen(
+                python_running(self.worker),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
@@ -153,34 +99,78 @@ class Runner:
                 # Linux's allocator then hands a freed tensor back at once, and does not keep it.
                 env=os.environ | {"MALLOC_MMAP_THRESHOLD_": str(2**20)},
             )
-            if not (ready := self._await(self._child, 300)):
-                stderr.seek(0)
-                cause = stderr.read().strip().rpartition("\n")[2] or ready.error
-                message = f"The runtimes do not load: {cause}"
-                fix = "Run `onnx-course prepare`."
-                raise Stop(Finding("note", "the installation", message, fix, OWN_MODEL))
-        self._memory_limit = limit
-        return self._child
+        return self.process
 
-    def ask(self, task: str, path: Path, runtime: str = "", feed: Feed | None = None) -> Reply:
-        """`task` is a key of worker.TASKS."""
-        child = self._child_for(path, runtime)
+    def end(self) -> None:
+        if self.process:
+            with suppress(OSError), self.process:  # this closes its pipes, and waits for it
+                if self.process.poll() is None:
+                    end_family(self.process.pid)
+            self.process = None
+
+    def close(self) -> None:
+        self.end()
+        self._reader.shutdown()
+
+    def _await_reply(self, seconds: float, most_bytes: float) -> Reply:
+        assert self.process and self.process.stdout
+        line = self._reader.submit(self.process.stdout.readline)
+        end = time.monotonic() + seconds
+        while not wait([line], 0.05).done:
+            if time.monotonic() > end:
+                error = f"It timed out: it did not finish within the time limit of {seconds:g} s."
+                return Reply(error=error, stopped_by="time")
+            if self.resident_bytes() > most_bytes:
+                error = f"It was stopped for using over {most_bytes / 1e9:.1f} GB."
+                return Reply(error=error, stopped_by="memory")
+        if line.result():
+            return self._read_reply(json.loads(line.result()))
+        if (status := self.process.wait()) == KILLED:
+            error = "It crashed because it was killed, as the system does when memory runs out."
+            return Reply(error=error, stopped_by="memory")
+        return Reply(error=f"It crashed, with the exit status {status}.", stopped_by="crash")
+
+    def _read_reply(self, reply: dict[str, Any]) -> Reply:
+        if "error" in reply:
+            error = _tidy(reply["error"], self.folder) or reply["error"]
+            return Reply(error=error, stopped_by="memory" if NO_MEMORY.search(error) else None)
+        if reply.get("has_outputs"):
+            with np.load(self.folder / OUTPUTS_FILE) as arrays:
+                return Reply(list(arrays.values()))
+        return Reply(reply.get("value"))
+
+    def _ready_process(self) -> subprocess.Popen[str]:
+        process = self.start()
+        if not self._is_ready and not (reply := self._await_reply(_START_SECONDS, math.inf)):
+            cause = last_line((self.folder / "stderr").read_text(errors="replace")) or reply.error
+            message = f"The runtimes do not load: {cause}"
+            raise Stop(Finding("note", "the installation", message, REINSTALL, SETTINGS))
+        self._is_ready = True
+        return process
+
+    def ask(
+        self,
+        task: str,
+        feed: Feed | None = None,
+        *,
+        seconds: float | None = None,
+        more_bytes: float = math.inf,
+        **arguments: str | Path,
+    ) -> Reply:
+        """Call the worker's function `task` with the arguments as text, and with the feed if any.
+
+        `seconds` replaces the time limit, and `more_bytes` bounds how much the memory may grow.
+        """
+        process, seconds = self._ready_process(), seconds or self.timeout
         if feed is not None:
-            np.savez(self.folder / "in.npz", *feed.values())
+            np.savez(self.folder / FEED_FILE, *feed.values())
+        most_bytes = self._most_bytes
+        if more_bytes < most_bytes:
+            most_bytes = min(most_bytes, self.resident_bytes() + more_bytes)
         names = None if feed is None else list(feed)
-        request = {"task": task, "path": str(path), "runtime": runtime, "names": names}
-        print(json.dumps(request | {"timeout": self.timeout}), file=child.stdin, flush=True)
-        reply = self._await(child, self.timeout)
-        if reply.reached_limit:
-            self.limit_reached = self.limit_reached or reply.error
+        request = {"task": task, "arguments": arguments, "feed": names, "seconds": seconds}
+        print(json.dumps(request, default=str), file=process.stdin, flush=True)
+        reply = self._await_reply(seconds, most_bytes)
         if reply.died:
-            self._end_child()
+            self.end()
         return reply
-
-    def run(self, runtime: str, path: Path, feed: Feed | None, task: str = "run") -> Reply:
-        """The reply's value is the list of outputs. Without a feed, the model is only loaded."""
-        reply = self.ask(task, path, runtime, feed)
-        if not reply or feed is None:
-            return reply
-        with np.load(self.folder / "out.npz") as arrays:
-            return Reply(list(arrays.values()))

@@ -1,4 +1,4 @@
-"""Compare two outputs under a stated tolerance. Chapter 03 explains how to choose one."""
+"""Compare two outputs under a stated tolerance."""
 
 from dataclasses import dataclass
 from decimal import ROUND_UP, Context
@@ -78,21 +78,6 @@ def compare(actual: object, expected: object, *, atol: float, rtol: float = 0.0)
     return Comparison(atol, rtol, largest, needed)
 
 
-def expect_close(
-    what: str, actual: object, expected: object, *, atol: float, rtol: float = 0.0
-) -> None:
-    """Print that two outputs agree, or raise AssertionError."""
-    result = compare(actual, expected, atol=atol, rtol=rtol)
-    if not result:
-        raise AssertionError(f"{what}: should agree, but {result}")
-    print(f"{what}: {result}")
-
-
-def expect_different(
-    what: str, actual: object, expected: object, *, atol: float, rtol: float = 0.0
-) -> None:
-    """Print that two outputs differ, as a lesson says they do, or raise AssertionError."""
-    result = compare(actual, expected, atol=atol, rtol=rtol)
-    if result:
-        raise AssertionError(f"{what}: should differ, but {result}")
-    print(f"{what}: {result.outcome()}")  # the difference is the lesson, so no advice follows
+def largest_value(array: np.ndarray) -> float:
+    """By its absolute value, among the finite ones."""
+    return float(np.abs(array).max(where=np.isfinite(array), initial=0))

@@ -1,16 +1,16 @@
-"""Read facts off an ONNX model: its inputs, outputs, opset and operators."""
+"""Load an ONNX model safely, and walk through its nodes and tensors."""
 
 from __future__ import annotations
 
 import os
-import textwrap
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto
+    from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+
+READS_ONLY_THE_SHAPE = ("Shape", "Size")  # operators
 
 
 def as_model(model: ModelProto | str | Path, *, weights: bool = False) -> ModelProto:
@@ -101,43 +101,3 @@ def _read_side_files(model: ModelProto, path: Path) -> None:
             raise ValueError(f"The weights file {source} is cut short.")
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
-
-
-def operator_counts(model: ModelProto | str | Path) -> Counter[str]:
-    """How many nodes use each operator, subgraphs included."""
-    return Counter(node.op_type for node in all_nodes(as_model(model).graph))
-
-
-def shape_text(type_: TypeProto) -> str:
-    """Such as `[batch, 3, 224, 224]`; empty when even the rank is unknown."""
-    if not type_.tensor_type.HasField("shape"):
-        return ""
-    sizes = [
-        str(dim.dim_value) if dim.HasField("dim_value") else dim.dim_param or "?"
-        for dim in type_.tensor_type.shape.dim
-    ]
-    # Shape inference calls the sizes it cannot work out unk__0, unk__1, ...
-    return f"[{', '.join('?' if size.startswith('unk__') else size for size in sizes)}]"
-
-
-def type_text(type_: TypeProto) -> str:
-    """Such as `float [batch, 1000]`."""
-    import onnx
-
-    if not type_.HasField("tensor_type"):
-        return (type_.WhichOneof("value") or "unknown").removesuffix("_type")
-    element = onnx.TensorProto.DataType.Name(type_.tensor_type.elem_type).lower()
-    return f"{element} {shape_text(type_)}".strip()
-
-
-def describe(model: ModelProto | str | Path) -> None:
-    """Print a model's opset, inputs, outputs and operators."""
-    model = as_model(model)
-    opsets = [f"{entry.domain} {entry.version}".strip() for entry in model.opset_import]
-    print("opset ", ", ".join(opsets))
-    for role, values in (("input ", model.graph.input), ("output", model.graph.output)):
-        for value in values:
-            print(role, f"{value.name}: {type_text(value.type)}")
-    counts = operator_counts(model)
-    listed = ", ".join(f"{name}×{count}" for name, count in counts.most_common())
-    print(textwrap.fill(f"nodes  {counts.total()}: {listed}", 100, subsequent_indent=" " * 7))

@@ -6,7 +6,7 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
@@ -14,9 +14,11 @@ from pathlib import Path, PurePath
 from types import FrameType
 from typing import Any, Literal, TypeVar
 
+from .messages import chain_of
+
 Place = tuple[str, int]  # a file and a line number
 Seen = TypeVar("Seen")
-_HERE = Path(__file__).parent
+_TOOL = Path(__file__).parents[1]  # none of its lines is a model's
 _MACHINERY = ("torch", "numpy", "onnxscript", "onnx_ir", "sympy", "psutil")
 
 
@@ -36,9 +38,9 @@ def _in_package(file: str) -> PurePath | None:
 def owner(file: str) -> Literal["user", "library", "machinery"]:
     """A library, such as torchvision, holds models. The machinery runs and exports them."""
     if inside := _in_package(file):
-        is_ours = Path(file).is_relative_to(_HERE)
+        is_ours = Path(file).is_relative_to(_TOOL)
         return "machinery" if is_ours or inside.parts[0] in _MACHINERY else "library"
-    folders = (_HERE, Path(sysconfig.get_path("stdlib")))
+    folders = (_TOOL, Path(sysconfig.get_path("stdlib")))
     is_generated = file.startswith(("<eval_with_key", "<frozen", "<string>"))
     return "machinery" if is_generated or any(map(Path(file).is_relative_to, folders)) else "user"
 
@@ -91,7 +93,7 @@ def frames_of_model(frame: FrameType) -> list[FrameType]:
 
     def is_inside_the_call(one: FrameType) -> bool:
         is_callback = one.f_code.co_name in ("__torch_function__", "__torch_dispatch__")
-        return is_callback or not one.f_code.co_filename.startswith(f"{_HERE}{os.sep}")
+        return is_callback or not one.f_code.co_filename.startswith(f"{_TOOL}{os.sep}")
 
     return list(takewhile(is_inside_the_call, (one for one, _ in traceback.walk_stack(frame))))
 
@@ -103,17 +105,10 @@ def line_of_frame(frame: FrameType, number: int | None = None) -> Line | None:
     return Line.of(places)
 
 
-def chain_of(error: BaseException | None) -> Iterator[BaseException]:
-    """An error and its causes. The exporter wraps the real error in general ones."""
-    while error:
-        yield error
-        error = error.__cause__
-
-
 def line_of_error(error: BaseException) -> Line | None:
     from torch.fx import Node  # only here, as the command's first process does without PyTorch
 
-    for one in reversed(list(chain_of(error))):
+    for one in reversed(chain_of(error)):
         stack = list(traceback.walk_tb(one.__traceback__))[::-1]
         places = [(frame.f_code.co_filename, number) for frame, number in stack]
         places += [(f.filename, f.lineno) for f in reversed(getattr(one, "real_stack", None) or [])]

@@ -42,3 +42,8 @@ def end_with_parent() -> None:
     """Linux then ends this process when its parent ends, even if that is killed."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)
+
+
+def python_running(module: str) -> list[str]:
+    """The command for one of our modules. No file in the working folder can take its place."""
+    return [sys.executable, "-P", "-m", module]

@@ -1,5 +1,6 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and never in the place of another by chance."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,3 +33,9 @@ def replacing(target: Path, in_place_of: bytes | None = None) -> Iterator[Path]:
 def save(target: Path, content: bytes, in_place_of: bytes | None = None) -> None:
     with replacing(target, in_place_of) as draft:
         draft.write_bytes(content)
+
+
+def next_free(start: Path) -> Path:
+    """This path with a number at its end: the lowest from 1 on that nothing has yet."""
+    paths = (start.with_name(f"{start.name}{number}") for number in itertools.count(1))
+    return next(path for path in paths if not os.path.lexists(path))

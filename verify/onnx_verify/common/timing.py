@@ -1,4 +1,4 @@
-"""Time several ways of doing one job, fairly. Chapter 08 shows why each precaution is here."""
+"""Time several ways of doing one job, fairly. The course's chapter 08 explains each precaution."""
 
 from __future__ import annotations
 
@@ -8,23 +8,21 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from time import perf_counter, process_time, sleep
 from typing import TypeVar
 
 import numpy as np
 import psutil
 
-from ..processes import total
+from .processes import total
 
 MIN_ROUNDS = 6  # with fewer, not even the range of all rounds is a 95% interval
 SMALLEST_GAP = 1.02  # two copies of one model can differ this much, by their place in memory
-WARM_UP_CALLS = 3
 BUSY_SHARE = 0.2
 BUSY = "The machine was busy"
 
 
-Result = TypeVar("Result")
+Measured = TypeVar("Measured")
 
 
 def median_interval(values: Sequence[float], *, alike: int = 1) -> tuple[float, float]:
@@ -174,10 +172,12 @@ def warn_if_busy(
         warnings.warn(found[0], RuntimeWarning, stacklevel=stacklevel + 2)  # past contextlib
 
 
-def take_turns(turns: Mapping[str, Callable[[], Result]], rounds: int) -> dict[str, list[Result]]:
+def take_turns(
+    turns: Mapping[str, Callable[[], Measured]], rounds: int
+) -> dict[str, list[Measured]]:
     """Call each function once in every round, with the process idle before each call."""
     names = list(turns)
-    results: dict[str, list[Result]] = {name: [] for name in names}
+    results: dict[str, list[Measured]] = {name: [] for name in names}
     for _ in range(rounds):
         for name in names:
             wait_until_idle()
@@ -186,49 +186,19 @@ def take_turns(turns: Mapping[str, Callable[[], Result]], rounds: int) -> dict[s
     return results
 
 
-def time_block(run: Callable[[], object], seconds: float) -> list[float]:
+def time_block(
+    run: Callable[[], object], seconds: float, most_calls: float = math.inf
+) -> list[float]:
     run()  # wakes this candidate's threads and refills the CPU's caches
     samples: list[float] = []
     end = perf_counter() + seconds
-    while not samples or perf_counter() < end:
+    while not samples or (perf_counter() < end and len(samples) < most_calls):
         start = perf_counter()
         run()
         samples.append(max(1000 * (perf_counter() - start), 1e-6))  # clocks tick, and can read 0
     return samples
 
 
-def benchmark(
-    candidates: Mapping[str, Callable[[], object]],
-    *,
-    rounds: int = 9,
-    block_seconds: float = 0.25,
-    items: Mapping[str, int] | None = None,
-) -> Benchmark:
-    """Warm each candidate up, then time them in turn, a block of calls at a time, for some rounds.
-
-    `items` says how many items one call handles, for the candidates where that is not 1.
-    """
-    items = items or {}
-    if not candidates:
-        raise ValueError("Nothing to time: pass a dict such as {'name': lambda: model(x)}")
-    for name, run in candidates.items():
-        if not callable(run):
-            raise TypeError(
-                f"{name!r} is a {type(run).__name__}, not a function. "
-                "Pass `lambda: model(x)`, not `model(x)`."
-            )
-    if rounds < MIN_ROUNDS:
-        raise ValueError(f"A 95% interval needs at least {MIN_ROUNDS} rounds, got {rounds}")
-    for name, count in items.items():
-        if name not in candidates or count <= 0:
-            raise ValueError(f"`items` maps candidates to positive counts, got {name!r}: {count}")
-
-    for run in candidates.values():
-        for _ in range(WARM_UP_CALLS):
-            run()
-    turns = {name: partial(time_block, run, block_seconds) for name, run in candidates.items()}
-    take_turns(turns, 1)  # a fast model needs more than a few calls to settle
-    with warn_if_busy(stacklevel=2) as busy:
-        blocks = take_turns(turns, rounds)
-    timings = {name: Timing(blocks[name], items.get(name, 1)) for name in candidates}
-    return Benchmark(timings, "".join(busy))
+def time_short_block(run: Callable[[], object]) -> list[float]:
+    """Enough for one round's median: a tenth of a second, or less if calls are very quick."""
+    return time_block(run, 0.1, most_calls=200)

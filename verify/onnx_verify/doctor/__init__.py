@@ -1,4 +1,4 @@
-"""Examine an ONNX or OpenVINO IR file. docs/doctor.md says what it finds.
+"""Examine an ONNX or OpenVINO IR file. The course's docs/doctor.md says what it finds.
 
 Start reading at `examination`. It takes three steps:
 
@@ -11,6 +11,6 @@ Their tools, of which each uses only those below it:
     causes/       Why not? One list of causes for each kind of symptom.
     probes/       Make up inputs, try other sizes, and run parts of the graph.
     patient       What is known about the model.
-    running/      Run it in a child process.
+    running/      Run it in the child process.
     limits, naming, queries, report, tolerance
 """

@@ -8,18 +8,24 @@ from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..common.child import Feed
+from ..common.findings import Finding, Stop, WrongCall
+from ..common.lessons import DOCTOR
+from ..common.machine import MORE_MEMORY, MORE_SPACE
 from .admission import admit_ir, admit_onnx
 from .admission.loading import load
 from .conclusion import compare
 from .patient import Patient, Trial
-from .probes.inputs import Arrays, check_inputs, read_arrays
-from .report import OWN_MODEL, Finding, Report, Stop, WrongCall
-from .running.runner import Feed, Runner
+from .probes.inputs import GivenArrays, check_inputs, read_arrays
+from .report import DoctorReport
+from .running.runner import Runner
 from .running.runtimes import ORT, OV
 from .trials import run_trial, try_out
 
 
-def _examine(patient: Patient, given: Feed | None, expected: Feed | None, report: Report) -> None:
+def _examine(
+    patient: Patient, given: Feed | None, expected: Feed | None, report: DoctorReport
+) -> None:
     """One runtime does all its work before the next one loads, so the memory holds only one."""
     wanted = [ORT, OV] if patient.model else [OV]
     trials: list[Trial] = []
@@ -61,12 +67,12 @@ def _check_call(model: object, inputs: object, expected: object, timeout: float)
 
 def examine(
     model: str | PathLike[str],
-    inputs: Arrays | None = None,
-    expected: Arrays | None = None,
+    inputs: GivenArrays | None = None,
+    expected: GivenArrays | None = None,
     *,
     timeout: float = 40,
     progress: bool = True,
-) -> Report:
+) -> DoctorReport:
     """Examine an ONNX file, or the .xml of an OpenVINO IR.
 
     The report's `verdict` is "no fault", "fault", or "incomplete" if the doctor could not tell.
@@ -75,7 +81,7 @@ def examine(
     either may be the path of an .npz file. `timeout` bounds each call to a runtime, in seconds.
     """
     path = _check_call(model, inputs, expected, timeout)
-    report = Report(path.name)
+    report = DoctorReport(path.name)
     with (
         TemporaryDirectory(prefix="onnx-doctor-") as folder,
         closing(Runner(Path(folder), timeout, progress)) as runner,
@@ -89,8 +95,7 @@ def examine(
             report.add([stop.finding])
         except MemoryError:
             message = "This machine ran out of memory, which is no fault of the model."
-            fix = "Close other programs, raise the limit, or use a machine with more memory."
-            report.add([Finding("note", path.name, message, fix, OWN_MODEL)])
+            report.add([Finding("note", path.name, message, MORE_MEMORY, DOCTOR)])
             report.compared = False
         except PermissionError as error:
             raise WrongCall(f"Cannot read {error.filename}: permission denied.") from error
@@ -98,8 +103,7 @@ def examine(
             if error.errno != errno.ENOSPC:
                 raise
             message = "This machine has no disk space left for the doctor's copy of the model."
-            fix = "Free some space, or set TMPDIR to a folder that has more."
-            report.add([Finding("note", path.name, message, fix, OWN_MODEL)])
+            report.add([Finding("note", path.name, message, MORE_SPACE, DOCTOR)])
     if runner.limit_reached and report.compared:
         report.compared = False
         report.not_examined.append(f"a run that reached a limit ({runner.limit_reached})")

@@ -1,11 +1,12 @@
 """Names for nodes: in a report, and in the error messages of the runtimes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from onnx import ModelProto, NodeProto
 
-from ..loading.graphs import all_nodes, subgraphs
+from ..common.findings import AtNodes
+from ..common.graphs import all_nodes, subgraphs
 
 # How the checker, ONNX Runtime and OpenVINO quote a node.
 _QUOTATIONS = (
@@ -21,13 +22,13 @@ _QUOTATIONS = (
 )
 
 
-def label(node: NodeProto) -> str:
+def label(node: NodeProto) -> AtNodes:
     operator = f"{node.domain}::{node.op_type}" if node.domain else node.op_type
-    return f"node '{node.name}' ({operator})"
+    return AtNodes(f"node '{node.name}' ({operator})", [node.name])
 
 
-def labels(nodes: Iterable[NodeProto]) -> str:
-    return ", ".join(map(label, nodes))
+def labels(nodes: Sequence[NodeProto]) -> AtNodes:
+    return AtNodes(", ".join(map(label, nodes)), [node.name for node in nodes])
 
 
 def name_nodes(model: ModelProto) -> None:

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ..loading.graphs import all_nodes
+from ..common.child import Feed, Reply
+from ..common.findings import Finding
+from ..common.graphs import all_nodes
 from .naming import blamed, labels
 from .queries import all_graphs
-from .report import Finding
-from .running.runner import Feed, Reply, Runner
+from .running.runner import Runner
 from .tolerance import Precision
 
 
@@ -83,7 +84,7 @@ class Patient:
             if output.type.HasField("tensor_type"):
                 output.type.tensor_type.ClearField("shape")
         path = self.runner.save(bare)
-        if not self.runner.ask("infer types", path):
+        if not self.runner.ask("infer_types", path):
             return {}
         graphs = all_graphs(onnx.load(path, load_external_data=False))
         values = (value for g in graphs for value in (*g.value_info, *g.output, *g.input))

@@ -6,9 +6,15 @@ from collections.abc import Iterable, Iterator
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
-from ..loading.graphs import all_nodes, every_node, names_read, stored_tensors, subgraphs
+from ..common.graphs import (
+    READS_ONLY_THE_SHAPE,
+    all_nodes,
+    every_node,
+    names_read,
+    stored_tensors,
+    subgraphs,
+)
 
-_READS_ONLY_THE_SHAPE = ("Shape", "Size")
 _RANDOM = {
     "RandomNormal",
     "RandomNormalLike",
@@ -75,7 +81,7 @@ def computed_from_values(names: Iterable[str], nodes: Iterable[NodeProto]) -> se
     """The named tensors, and all that depend on their values, not only on their shapes."""
     found = set(names)
     for node in nodes:
-        if node.op_type not in _READS_ONLY_THE_SHAPE and names_read(node) & found:
+        if node.op_type not in READS_ONLY_THE_SHAPE and names_read(node) & found:
             found.update(node.output)
     return found - {""}
 

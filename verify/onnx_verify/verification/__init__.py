@@ -1,27 +1,23 @@
-"""Take a module to a folder that gives its answers. docs/verify.md says what is tested.
+"""Take a module to a folder that gives its answers. The course's docs/verify.md says how.
 
-Start reading at `ledger`, and then at `routine`. Its steps, in order:
+Start reading at `verdict/ledger`, and then at `routine`, which takes these steps in order:
 
-    in_pytorch             The truth, and what one call cannot show (behaviour, reads, arguments).
-    exporting, draft       Export it. If that fails, find every line that is in the way.
-    comparing, blame       Run the file in both runtimes. If it differs, find the line.
-    sizes/                 Test each assumption about sizes from its other side.
-    lookups, tables        Make the folder refuse an index outside a table.
-    lossy, quality, speed  Time each version, and choose the fastest that is good enough.
-    shipping, folder       Write the folder, whose script is ../run_model.py.
-    checking               Or test a folder that was written earlier.
+    preparation   Is there room for the folder, and do the inputs and our own recorder work?
+    behaviour/    Get the right outputs from PyTorch, and find what one call cannot show.
+    export/       Export the module. If that fails, find every line that is in the way.
+    agreement/    Run the file in both runtimes. If it differs, find the line.
+    sizes/        Test each assumption about sizes from its other side.
+    indices       Make the folder refuse an index outside a table.
+    versions/     Time each version, and choose the fastest that is good enough.
+    folder/       Write the folder, or test one that was written earlier.
 
-The processes:
+What the steps stand on:
 
-    command, examiner      The command's two. Only the second one runs the user's code.
-    watchdog, trouble      Limits on that code, and failures that are not the model's.
-    worker                 The runtimes' own.
+    job           All that they share during one run.
+    user_code/    Call the user's code within limits, and undo what it changed.
+    given/        What the user gave: the settings, the inputs, and the limits on their sizes.
+    verdict/      The ledger of examinations, and the report that is computed from it.
+    worker        The tasks of the child process, in which the runtimes run.
 
-The tools:
-
-    settings, cases, values         What the user gave, as named tensors.
-    calling, snapshot               Call the user's code, and undo what that changed.
-    decisions                       What the exporter decided from sizes and values.
-    rounding, differences           How far outputs may differ, and where they do.
-    causes, advice, lines, result   A finding in plain words, its line, and the report.
+`command/` wraps the routine in a second process, so that the command outlives the user's code.
 """

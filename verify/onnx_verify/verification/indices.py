@@ -9,13 +9,15 @@ from functools import partial
 
 import torch
 
-from .advice import TRACING, Cause
-from .cases import Case
-from .comparing import stale, versions_that_answer
+from ..common.experiments import boundary
+from ..common.findings import Cause
+from ..common.lessons import TRACING
+from .agreement.judging import stale, versions_that_answer
+from .given.cases import Case
 from .job import Job
-from .ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, not_run
 from .sizes.thresholds import is_refused
-from .trouble import Trouble
+from .verdict.ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, not_run
+from .verdict.trouble import Trouble
 
 _LARGEST = 2**30
 
@@ -32,11 +34,7 @@ def _is_answered(job: Job, case: Case, name: str, value: int) -> bool:
 
 def _first_refused(job: Job, case: Case, name: str, refused: int) -> int:
     answered = int(case.tensors[name].max())
-    while refused - answered > 1:
-        middle = (answered + refused) // 2
-        is_answered = _is_answered(job, case, name, middle)
-        answered, refused = (middle, refused) if is_answered else (answered, middle)
-    return refused
+    return boundary(partial(_is_answered, job, case, name), answered, refused)[1]
 
 
 def _add_lookup(job: Job, name: str, rows: int | None, *, from_the_end: bool) -> None:

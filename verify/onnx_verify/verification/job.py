@@ -6,30 +6,23 @@ import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..doctor.running.runner import Feed, Reply, Runner
-from ..run_model import Record
-from . import trouble
-from .calling import Model
-from .cases import Case, in_order_of
-from .folder import RULES
-from .ledger import Ledger
-from .result import Result
-from .rounding import largest_value
-from .settings import Settings
-from .sizes.limits import Limit
-from .trouble import Trouble
-from .watchdog import Watchdog, probe_bytes
-
-
-class AllLoaded(Runner):
-    """The versions take turns in the race, so the child keeps them all."""
-
-    worker = f"{__package__}.worker"
-    small_child = math.inf
+from ..common.child import Child, Feed, Reply
+from ..common.comparison import largest_value
+from ..common.machine import MORE_MEMORY
+from ..run_model import MANIFEST, Record
+from .given.cases import Axes, Case, in_order_of
+from .given.limits import Limit
+from .given.settings import Settings
+from .user_code.calling import Model
+from .user_code.watchdog import Watchdog, probe_bytes
+from .verdict import trouble
+from .verdict.ledger import Ledger
+from .verdict.result import Result
+from .verdict.trouble import Trouble
 
 
 class Version(NamedTuple):
@@ -45,17 +38,19 @@ class Version(NamedTuple):
 class Job:
     settings: Settings
     result: Result
-    runner: Runner  # its folder is temporary
+    child: Child  # its folder is temporary
     watchdog: Watchdog
     progress: bool
     cases: list[Case] = field(default_factory=list)
     calibration: list[Case] = field(default_factory=list)
+    axes: Axes = field(default_factory=dict)  # those that must be dynamic
     subject: Model | None = None  # None for a file
     original: Model | None = None
     returns: list[str] = field(default_factory=list)  # the names of the module's outputs
     exact: list[Version] = field(default_factory=list)
     rules: Record = field(default_factory=dict)  # the manifest's entries that check a call
     limits: list[Limit] = field(default_factory=list)
+    cpu: dict[str, str] = field(default_factory=dict)  # its "name", and its default "precision"
     stored: Record | None = None  # for `--check`, the folder's manifest
     _started: float = field(default_factory=time.monotonic)
 
@@ -79,7 +74,13 @@ class Job:
 
     @property
     def others(self) -> list[Case]:
-        return [case for case in self.cases if case.title != "inputs"]
+        return [case for case in self.cases if not case.is_example]
+
+    @property
+    def onnx_path(self) -> Path:
+        """Not in the runtimes' working folder itself, where they could find a file by chance."""
+        name = self.settings.file.stem if self.settings.file else "mine"
+        return self.child.folder / "models" / f"{name}.onnx"
 
     def _float_outputs(self) -> dict[str, list[np.ndarray]]:
         names = [name for name, right in self.cases[0].truth.items() if right.dtype.kind == "f"]
@@ -111,11 +112,11 @@ class Job:
     def set_rules(self, rules: Record) -> None:
         """From now on, the child checks each call by them, as the folder will."""
         self.rules = rules
-        (self.runner.folder / RULES).write_text(json.dumps(rules), encoding="utf-8")
+        (self.child.folder / MANIFEST).write_text(json.dumps(rules), encoding="utf-8")
 
     def _unless_trouble(self, what: str, reply: Reply) -> Reply:
         if reply.reached_limit:
-            fix = trouble.MORE_TIME if reply.stopped_by == "time" else trouble.MORE_MEMORY
+            fix = trouble.MORE_TIME if reply.stopped_by == "time" else MORE_MEMORY
             raise trouble.in_message(reply.error) or Trouble(f"{what}: {reply.error}", fix)
         if found := trouble.in_message(reply.error):
             raise found
@@ -123,11 +124,13 @@ class Job:
             raise found
         return reply
 
-    def ask(self, task: str, file: Path, option: str = "", feed: Feed | None = None) -> Reply:
+    def ask(self, task: str, path: Path, feed: Feed | None = None, **more: Any) -> Reply:
         """A failed reply is about the model. For the machine or a limit, it raises Trouble."""
-        return self._unless_trouble(file.name, self.runner.ask(task, file, option, feed))
+        return self._unless_trouble(path.name, self.child.ask(task, feed, path=path, **more))
 
     def run(self, version: Version, case: Case) -> Reply:
-        self.runner.most_growth = probe_bytes() if self.watchdog.is_probing else math.inf
-        reply = self.runner.run(version.precision, version.file, case.feed)
+        more_bytes = probe_bytes() if self.watchdog.is_probing else math.inf
+        reply = self.child.ask(
+            "run", case.feed, more_bytes=more_bytes, path=version.file, precision=version.precision
+        )
         return self._unless_trouble(version.name, reply)

@@ -1,25 +1,23 @@
-"""The child process, in which the runtimes may crash or hang. It runs files as the folder does."""
+"""What verify has done in the child process. It runs the files as the folder does."""
 
 import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
+import onnxruntime as ort
 import openvino as ov
 
-from ..doctor.running import worker
-from ..doctor.running.runtimes import ORT
-from ..measuring.timing import time_block, wait_until_idle
-from ..run_model import Arrays, in_input_order, open_version, read_file
-from .folder import RULES
+from ..common.serving import Outputs, serve
+from ..common.timing import time_short_block, wait_until_idle
+from ..run_model import MANIFEST, Arrays, in_input_order, open_version, openvino_core, read_file
 
-BLOCK_SECONDS = 0.1
 _opened: dict[tuple[str, str], tuple[bytes, Callable[[Arrays], Arrays]]] = {}
 
 
 def _model(path: str, precision: str) -> Callable[[Arrays], Arrays]:
-    rules, file = Path(RULES).read_bytes(), Path(path)
+    """It is opened again when the rules have changed."""
+    rules, file = Path(MANIFEST).read_bytes(), Path(path)
     if _opened.get((path, precision), [None])[0] != rules:
         version = {"file": file.name, "precision": precision}
         model = open_version(json.loads(rules), version, partial(read_file, file.parent))
@@ -27,24 +25,25 @@ def _model(path: str, precision: str) -> Callable[[Arrays], Arrays]:
     return _opened[path, precision][1]
 
 
-def run(path: str, precision: str, feed: Arrays) -> None:
-    np.savez("out.npz", *map(worker.as_numbers, _model(path, precision)(feed).values()))
+def run(path: str, precision: str, feed: Arrays) -> Outputs:
+    return Outputs(_model(path, precision)(feed).values())
 
 
-def run_bare(path: str, _: str, feed: Arrays) -> None:
+def run_without_rules(path: str, feed: Arrays) -> Outputs:
     """A graph that was made to look inside the model, with other outputs."""
-    worker.run(path, ORT, feed)
+    session = ort.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return Outputs(session.run(None, feed))
 
 
 def time_calls(path: str, precision: str, feed: Arrays) -> list[float]:
-    samples = time_block(partial(_model(path, precision), feed), BLOCK_SECONDS)
+    samples = time_short_block(partial(_model(path, precision), feed))
     wait_until_idle()
     return samples
 
 
-def convert(path: str, *_: object) -> dict[str, str]:
+def convert(path: str) -> dict[str, str]:
     """Returns this CPU's name, and the type in which it computes by default."""
-    core = ov.Core()
+    core = openvino_core()
     ov.save_model(core.read_model(path), Path(path).with_suffix(".xml"), compress_to_fp16=False)
     return {
         "name": core.get_property("CPU", "FULL_DEVICE_NAME").strip(),
@@ -60,13 +59,13 @@ def quantize(path: str, model_type: str, feed: Arrays) -> None:
     for key, array in feed.items():
         number, _, name = key.partition("/")
         samples.setdefault(number, {})[name] = array
-    model = ov.Core().read_model(path)
+    model = openvino_core().read_model(path)
     quantized = nncf.quantize(
         model,
         nncf.Dataset([in_input_order(model.inputs, sample) for sample in samples.values()]),
         subset_size=len(samples),
         model_type=nncf.ModelType(model_type) if model_type else None,
-        # Weights of 7 bits, so that the file is as accurate on a CPU without VNNI (chapter 10).
+        # Weights of 7 bits, so that the file is as accurate on a CPU without VNNI.
         advanced_parameters=nncf.AdvancedQuantizationParameters(
             overflow_fix=nncf.OverflowFix.ENABLE
         ),
@@ -77,12 +76,4 @@ def quantize(path: str, model_type: str, feed: Arrays) -> None:
 
 
 if __name__ == "__main__":
-    worker.main(
-        {
-            "run": run,
-            "run bare": run_bare,
-            "time": time_calls,
-            "convert": convert,
-            "quantize": quantize,
-        }
-    )
+    serve(run, run_without_rules, time_calls, convert, quantize)

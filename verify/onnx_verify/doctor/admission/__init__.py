@@ -4,12 +4,14 @@ from pathlib import Path
 
 import onnx
 
-from ...loading.graphs import every_node
+from ...common.findings import Finding, Stop
+from ...common.graphs import every_node
+from ...common.lessons import ROUNDED_WEIGHTS
 from ..causes.refusals import Refusal, explain_refusal
 from ..naming import name_nodes
 from ..patient import Patient, Port
 from ..queries import element_types, true_inputs
-from ..report import OPENVINO, Finding, Report, Stop
+from ..report import DoctorReport
 from ..running.runner import Runner
 from ..running.runtimes import OV
 from ..tolerance import Precision
@@ -34,7 +36,7 @@ def _precision(model: onnx.ModelProto) -> Precision:
     return "float32"
 
 
-def _private_copy(path: Path, runner: Runner, report: Report) -> tuple[Path, list[str]]:
+def _private_copy(path: Path, runner: Runner, report: DoctorReport) -> tuple[Path, list[str]]:
     """Copy the model, and name the weights files of the original. No weights stay in memory."""
     model = files.read_onnx(path)
     structure.check_size(model, path.name)
@@ -55,7 +57,7 @@ def _inline_functions(patient: Patient) -> None:
         patient.path = patient.runner.save(patient.model)
 
 
-def admit_onnx(path: Path, runner: Runner, report: Report) -> Patient:
+def admit_onnx(path: Path, runner: Runner, report: DoctorReport) -> Patient:
     copy, side_files = _private_copy(path, runner, report)
     model = onnx.load(copy, load_external_data=False)
     inputs = [Port.of(value) for value in true_inputs(model.graph)]
@@ -73,7 +75,7 @@ def admit_onnx(path: Path, runner: Runner, report: Report) -> Patient:
     return patient
 
 
-def admit_ir(path: Path, runner: Runner, report: Report) -> Patient:
+def admit_ir(path: Path, runner: Runner, report: DoctorReport) -> Patient:
     net = files.read_ir(path)
     weights.check_bin(path, net)
     report.passed.append("the files are a whole OpenVINO IR")
@@ -86,7 +88,7 @@ def admit_ir(path: Path, runner: Runner, report: Report) -> Patient:
         patient.precision = "float16"
         message = "Its weights are stored as float16 (fp16), which changes the outputs a little."
         fix = "For exact results, save with compress_to_fp16=False."
-        report.add([Finding("note", path.name, message, fix, OPENVINO)])
+        report.add([Finding("note", path.name, message, fix, ROUNDED_WEIGHTS)])
 
     if not (ports := runner.ask("ports", patient.path)):
         raise Stop(explain_refusal(Refusal(patient, OV, ports)))

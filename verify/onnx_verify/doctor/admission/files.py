@@ -7,8 +7,9 @@ from xml.etree import ElementTree
 import onnx
 from google.protobuf.message import DecodeError
 
+from ...common.findings import Finding, Stop
+from ...common.lessons import CONVERSION, FILE_BYTES, GOOD_EXPORT, RECORDS
 from ..limits import MAX_NESTING, MAX_NODES, require_within
-from ..report import EXPORT, FORMAT, OPENVINO, Finding, Stop
 
 _EXPORT_IT = "Build the module in PyTorch, load these weights, and call torch.onnx.export."
 _FETCH_IT = "Copy or download the file again, and compare its size with the original's."
@@ -60,7 +61,9 @@ def refuse_other_kinds(path: Path, role: str, *, allow: str = "") -> None:
     start = _start(path)
     for pattern, kind, fix in _SIGNATURES:
         if kind != allow and re.match(pattern, start, re.DOTALL):
-            raise Stop(Finding("fault", path.name, f"The file is {kind}, not {role}.", fix, EXPORT))
+            raise Stop(
+                Finding("fault", path.name, f"The file is {kind}, not {role}.", fix, GOOD_EXPORT)
+            )
 
 
 def read_onnx(path: Path) -> onnx.ModelProto:
@@ -68,7 +71,9 @@ def read_onnx(path: Path) -> onnx.ModelProto:
     refuse_other_kinds(path, "a binary ONNX model")
     if (size := path.stat().st_size) > onnx.checker.MAXIMUM_PROTOBUF:
         message = f"The file has {size:,} bytes, and the limit for one ONNX file is 2 GiB."
-        raise Stop(Finding("fault", path.name, message, "Export with external_data=True.", EXPORT))
+        raise Stop(
+            Finding("fault", path.name, message, "Export with external_data=True.", GOOD_EXPORT)
+        )
     message, fix = "The file is not an ONNX model: it holds no graph.", "Check which file it is."
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
@@ -77,11 +82,11 @@ def read_onnx(path: Path) -> onnx.ModelProto:
     except DecodeError as error:
         if re.search("depth|recursion", str(error), re.IGNORECASE):
             message = f"Its subgraphs are nested too deeply to read; the limit is {MAX_NESTING}."
-            raise Stop(Finding("fault", path.name, message, "Flatten them.", FORMAT)) from error
+            raise Stop(Finding("fault", path.name, message, "Flatten them.", RECORDS)) from error
     if _start(path).startswith(b"\x08"):  # the tag of ir_version
         message = "The file starts like an ONNX model, but is cut short (truncated) or damaged."
         fix = _FETCH_IT
-    raise Stop(Finding("fault", path.name, message, fix, FORMAT))
+    raise Stop(Finding("fault", path.name, message, fix, FILE_BYTES))
 
 
 def read_ir(path: Path) -> ElementTree.Element:
@@ -91,10 +96,10 @@ def read_ir(path: Path) -> ElementTree.Element:
         net = ElementTree.parse(path).getroot()
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         message = f"The XML is cut short (truncated) or damaged: {error}."
-        raise Stop(Finding("fault", path.name, message, _FETCH_IT, OPENVINO)) from error
+        raise Stop(Finding("fault", path.name, message, _FETCH_IT, CONVERSION)) from error
     if net.tag != "net":
         message = "The file is XML, but not an OpenVINO IR."
-        raise Stop(Finding("fault", path.name, message, "Check which file it is.", OPENVINO))
+        raise Stop(Finding("fault", path.name, message, "Check which file it is.", CONVERSION))
     require_within(path.name, "nodes", len(net.findall(".//layer")), 4 * MAX_NODES)
     depth = 0
     layers = net.findall("layers/layer")

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+from ...common.findings import Finding
+from ...common.lessons import CUSTOM_DOMAIN
 from ..causes.optimiser import level_that_cures
 from ..causes.refusals import Refusal, explain_refusal
 from ..patient import Patient
 from ..queries import training_nodes
-from ..report import CUSTOM, Finding, Report
+from ..report import DoctorReport
 from ..running.runtimes import ORT, OV
 
 
@@ -15,10 +17,10 @@ def _check_own_functions(patient: Patient) -> list[Finding]:
         return []
     message = "OpenVINO cannot read the model's own functions. The doctor inlined them first."
     fix = "Call onnx.inliner.inline_local_functions before converting."
-    return [Finding("note", patient.name, message, fix, CUSTOM)]
+    return [Finding("note", patient.name, message, fix, CUSTOM_DOMAIN)]
 
 
-def _report_refusal(refusal: Refusal, report: Report) -> None:
+def _report_refusal(refusal: Refusal, report: DoctorReport) -> None:
     model = refusal.patient.model
     if model and refusal.says("Training mode") and training_nodes(model):
         return  # already reported, in plainer words
@@ -31,7 +33,7 @@ def _report_refusal(refusal: Refusal, report: Report) -> None:
     report.add([finding])
 
 
-def load(patient: Patient, runtime: str, report: Report) -> str | None:
+def load(patient: Patient, runtime: str, report: DoctorReport) -> str | None:
     """The runtime to go on with: this one, this one with less optimisation, or none."""
 
     def loads(one: str) -> bool:

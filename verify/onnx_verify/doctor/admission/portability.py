@@ -4,9 +4,10 @@ import math
 
 from onnx import ModelProto, TensorProto
 
+from ...common.findings import Finding
+from ...common.lessons import FAKE_QUANTIZATION
 from ..naming import label
 from ..queries import constants
-from ..report import PRODUCTION, Finding
 
 # A release of ONNX Runtime, with the newest IR version and opset that it loads.
 _RELEASES = [("1.17", 9, 20), ("1.18", 10, 21), ("1.21", 10, 22), ("1.23", 11, 23)]
@@ -45,4 +46,4 @@ def check_float_weights(model: ModelProto) -> list[Finding]:
     fix = (
         "For a small file, export the float model and quantize that, with NNCF or quantize_static."
     )
-    return [Finding("note", label(next(iter(weights.values()))), message, fix, PRODUCTION)]
+    return [Finding("note", label(next(iter(weights.values()))), message, fix, FAKE_QUANTIZATION)]

@@ -5,28 +5,41 @@ from graphlib import CycleError, TopologicalSorter
 
 from onnx import GraphProto, ModelProto, NodeProto
 
-from ...loading.graphs import all_nodes, subgraphs
+from ...common.findings import Finding, Stop
+from ...common.graphs import all_nodes, subgraphs
+from ...common.lessons import (
+    ANY_LENGTH,
+    FILE_BYTES,
+    NAMES_CONNECT,
+    RECORDS,
+    TRAINING_MODE,
+    VALIDITY,
+)
 from ..limits import MAX_NESTING, MAX_NODES, require_within
 from ..naming import label
 from ..patient import Patient
 from ..queries import training_nodes
-from ..report import FORMAT, OWN_MODEL, PITFALLS, Finding, Report, Stop
+from ..report import DoctorReport
 
 _AFTER_AN_EDIT = "Export again. After an edit, keep the nodes sorted, and update recorded shapes."
-# With these faults no runtime is asked. A phrase of the checker's error, the fix, the chapter:
+# With these faults no runtime is asked. A phrase of the checker's error, the fix, the lesson:
 _BEYOND_LOADING = [
-    ("topologically sorted", "Put each node after the nodes whose outputs it reads.", FORMAT),
+    (
+        "topologically sorted",
+        "Put each node after the nodes whose outputs it reads.",
+        NAMES_CONNECT,
+    ),
     (
         "single static assignment",
         "Two tensors have one name. If you chose it in output_names, choose another.",
-        OWN_MODEL,
+        ANY_LENGTH,
     ),
     (
         "ir_version",
         "Set model.ir_version to a lower IR version, such as 10, or upgrade the libraries.",
-        FORMAT,
+        VALIDITY,
     ),
-    ("raw_data", "Export the model again.", FORMAT),
+    ("raw_data", "Export the model again.", FILE_BYTES),
 ]
 
 
@@ -53,13 +66,13 @@ def check_size(model: ModelProto, where: str) -> None:
             sizes[key] = measure(functions[key].node)
     except CycleError as error:
         message = "A function in the model calls itself, which ONNX forbids."
-        raise Stop(Finding("fault", where, message, "Use a Loop.", FORMAT)) from error
+        raise Stop(Finding("fault", where, message, "Use a Loop.", VALIDITY)) from error
     count, depth = measure(model.graph.node)
     require_within(where, "nodes", min(count, 10**18), MAX_NODES)
     require_within(where, "levels of nesting", depth, MAX_NESTING)
 
 
-def check_validity(patient: Patient, report: Report) -> None:
+def check_validity(patient: Patient, report: DoctorReport) -> None:
     """Run ONNX's checker. Whether a lesser complaint matters shows when the runtimes load it."""
     reply = patient.runner.ask("check", patient.path)
     if reply:
@@ -71,15 +84,15 @@ def check_validity(patient: Patient, report: Report) -> None:
 
     where = patient.where(reply.error)
     message = f"It is not valid ONNX: {reply.error}"
-    for phrase, fix, chapter in _BEYOND_LOADING:
+    for phrase, fix, lesson in _BEYOND_LOADING:
         if phrase in reply.error:
-            raise Stop(Finding("fault", where, message, fix, chapter))
+            raise Stop(Finding("fault", where, message, fix, lesson))
     if reply.died:
-        raise Stop(Finding("fault", where, message, _AFTER_AN_EDIT, FORMAT))
+        raise Stop(Finding("fault", where, message, _AFTER_AN_EDIT, VALIDITY))
     # The runtimes trust a recorded shape that is out of date, so they would not complain.
     has_stale_shapes = "Inferred" in reply.error
     patient.broken_rule = Finding(
-        "fault" if has_stale_shapes else "note", where, message, _AFTER_AN_EDIT, FORMAT
+        "fault" if has_stale_shapes else "note", where, message, _AFTER_AN_EDIT, VALIDITY
     )
     if has_stale_shapes:
         report.add([patient.broken_rule])
@@ -90,10 +103,12 @@ def check_weights_among_inputs(graph: GraphProto) -> list[Finding]:
     both = [value.name for value in graph.input if value.name in stored]
     message = f"{len(both)} initializers are also listed as inputs, so a runtime cannot fold them."
     fix = "Remove them from graph.input, unless callers are meant to replace them."
-    return [Finding("note", f"input '{both[0]}'", message, fix, FORMAT)] if both else []
+    return [Finding("note", f"input '{both[0]}'", message, fix, RECORDS)] if both else []
 
 
 def check_training_mode(model: ModelProto) -> list[Finding]:
     message = "It is in training mode, so its result is random or depends on the rest of the batch."
     fix = "Call eval() before exporting, and pass training=self.training to F.dropout."
-    return [Finding("fault", label(n), message, fix, PITFALLS) for n in training_nodes(model)[:5]]
+    return [
+        Finding("fault", label(n), message, fix, TRAINING_MODE) for n in training_nodes(model)[:5]
+    ]

@@ -12,10 +12,11 @@ from xml.etree import ElementTree
 import onnx
 from onnx.external_data_helper import set_external_data, uses_external_data
 
-from ...loading.graphs import side_file, stored_tensors
+from ...common.child import Reply
+from ...common.findings import Finding, Stop
+from ...common.graphs import side_file, stored_tensors
+from ...common.lessons import CONVERSION, LOST_WEIGHTS, SIDE_FILE
 from ..patient import Patient
-from ..report import EXPORT, FORMAT, OPENVINO, PITFALLS, Finding, Stop
-from ..running.runner import Reply
 from ..running.runtimes import ORT, OV
 from .files import refuse_other_kinds
 
@@ -30,7 +31,9 @@ def _weights_file(model: Path, name: str, needed: int, fix: str) -> Path:
     """A side file that is in the model's folder and long enough."""
 
     def refuse(problem: str) -> Stop:
-        return Stop(Finding("fault", name, f"The weights file {name} {problem}.", fix, EXPORT))
+        return Stop(
+            Finding("fault", name, f"The weights file {name} {problem}.", fix, LOST_WEIGHTS)
+        )
 
     if not name or "\0" in name:
         raise refuse("has no usable name")
@@ -64,7 +67,7 @@ def side_files(model: onnx.ModelProto) -> dict[str, int]:
         numbers = [entries.get(k) for k in ("offset", "length")]
         if not all(number is None or number.isdecimal() for number in numbers):
             message = f"Its offset and length in the weights file {name} are {numbers}."
-            raise Stop(Finding("fault", tensor.name, message, "Export the model again.", FORMAT))
+            raise Stop(Finding("fault", tensor.name, message, "Export the model again.", SIDE_FILE))
         end = int(numbers[0] or 0) + int(numbers[1] or _least_bytes(tensor))
         ends[name] = max(ends.get(name, 0), end)
     return ends
@@ -77,7 +80,7 @@ def check_side_files(path: Path, needed: dict[str, int]) -> list[Finding]:
         if source.stat().st_size > used + _LARGE or source.stat().st_size >= 1.5 * used > 0:
             refuse_other_kinds(source, "the model's weights")
             message = f"{_does_not_fit(source, used)} That is harmless only if models share it."
-            findings.append(Finding("note", name, message, _KEEP_BESIDE, PITFALLS))
+            findings.append(Finding("note", name, message, _KEEP_BESIDE, LOST_WEIGHTS))
     return findings
 
 
@@ -89,13 +92,13 @@ def check_bin(path: Path, net: ElementTree.Element) -> None:
         needed = max((int(d.get("offset", 0)) + int(d.get("size", 0)) for d in stored), default=0)
     except ValueError as error:
         message = f"The XML is damaged: {error}."
-        raise Stop(Finding("fault", path.name, message, "Convert it again.", OPENVINO)) from error
+        raise Stop(Finding("fault", path.name, message, "Convert it again.", CONVERSION)) from error
     if needed:
         weights = _weights_file(path, path.with_suffix(".bin").name, needed, fix)
         if weights.stat().st_size >= needed + _ALIGNMENT:  # less may be padding
             refuse_other_kinds(weights, "the model's weights")
             message = _does_not_fit(weights, needed)
-            raise Stop(Finding("fault", weights.name, message, fix, OPENVINO))
+            raise Stop(Finding("fault", weights.name, message, fix, CONVERSION))
 
 
 def move_weights(model: onnx.ModelProto, path: Path, folder: Path) -> None:
@@ -154,4 +157,4 @@ def check_links(patient: Patient, path: Path, names: list[str]) -> list[Finding]
         "Copy the model and its weights into one folder as plain files (shutil.copytree follows "
         "links), or download them with local_dir=..."
     )
-    return [Finding("fault", where, message, fix, EXPORT)]
+    return [Finding("fault", where, message, fix, LOST_WEIGHTS)]

@@ -13,37 +13,24 @@ that looks like it to tests/doctor.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
-from ..report import Finding, Severity
+from ...common.findings import Cause
 
 Symptom = TypeVar("Symptom")
-
-
-@dataclass(frozen=True)
-class Cause:
-    explanation: str
-    fix: str
-    chapter: str
-    where: str = ""  # if that is not where the symptom shows
-    severity: Severity = "fault"
-    depends_on_values: bool = False  # then made-up inputs may be to blame, and not the model
-
-    def for_inputs(self, *, made_up: bool) -> "Cause":
-        """This cause, or only a note if the doctor's own inputs may have brought it about."""
-        if not (made_up and self.depends_on_values):
-            return self
-        explanation = f"{self.explanation} The inputs were made up, and may be the cause."
-        fix = f"Give real inputs with --inputs. If it happens with them too: {self.fix}"
-        return replace(self, explanation=explanation, fix=fix, severity="note")
-
-    def finding(self, symptom: str, shows_at: str, evidence: str = "") -> Finding:
-        message = " ".join(filter(None, (symptom, self.explanation, evidence)))
-        return Finding(self.severity, self.where or shows_at, message, self.fix, self.chapter)
 
 
 def first_cause(
     causes: Iterable[Callable[[Symptom], Cause | None]], symptom: Symptom
 ) -> Cause | None:
     return next(filter(None, (cause(symptom) for cause in causes)), None)
+
+
+def for_inputs(cause: Cause, *, made_up: bool) -> Cause:
+    """This cause, or only a note if the doctor's own inputs may have brought it about."""
+    if not (made_up and cause.depends_on_values):
+        return cause
+    explanation = f"{cause.explanation} The inputs were made up, and may be the cause."
+    fix = f"Give real inputs with --inputs. If it happens with them too: {cause.fix}"
+    return replace(cause, explanation=explanation, fix=fix, severity="note")

@@ -5,12 +5,21 @@ from itertools import combinations
 import numpy as np
 from onnx import AttributeProto, NodeProto
 
-from ...loading.graphs import subgraphs
+from ...common.findings import Cause
+from ...common.graphs import subgraphs
+from ...common.lessons import (
+    ARITHMETIC,
+    BOTH_RIGHT,
+    EMPTY_RESULTS,
+    LOOPS,
+    NODE_ALONE,
+    REPAIR,
+    TYPES,
+)
 from ..probes.locate import Suspect
 from ..queries import input_at, int_attribute
-from ..report import CUSTOM, NMS, OPENVINO, OPERATORS, OWN_MODEL, WRONG_NODE
 from ..running.runtimes import OV, REFERENCE
-from . import Cause, first_cause
+from . import first_cause
 
 # For each operator that chooses by size, the place of the input that it ranks.
 _RANKS = {"TopK": 0, "ArgMax": 0, "ArgMin": 0, "Hardmax": 0, "NonMaxSuppression": 1}
@@ -28,7 +37,7 @@ def sixty_four_bits(suspect: Suspect) -> Cause | None:
     else:
         return None
     fix = "Do this step before the model, or subtract an offset first so that 32 bits are enough."
-    return Cause(explanation, fix, OPENVINO)
+    return Cause(explanation, fix, ARITHMETIC)
 
 
 def _differs_in_float32(suspect: Suspect) -> bool:
@@ -57,7 +66,7 @@ def ties(suspect: Suspect) -> Cause | None:
         "If the order of equal values does not matter, compare the chosen values and not their "
         "indices. If it does, break the ties: subtract a tiny amount that grows with the index."
     )
-    return Cause(explanation, fix, OPERATORS, depends_on_values=True)
+    return Cause(explanation, fix, BOTH_RIGHT, depends_on_values=True)
 
 
 def sequence_lengths(suspect: Suspect) -> Cause | None:
@@ -77,7 +86,7 @@ def sequence_lengths(suspect: Suspect) -> Cause | None:
         "Run one sequence at a time, or batches of equal length, without padding. Or do not "
         "pack, and move the padding to where each direction reads it last."
     )
-    return Cause(explanation, fix, OWN_MODEL)
+    return Cause(explanation, fix, REPAIR)
 
 
 def empty_input(suspect: Suspect) -> Cause | None:
@@ -85,7 +94,7 @@ def empty_input(suspect: Suspect) -> Cause | None:
         return None
     explanation = "Its input is empty, and the runtimes treat an empty tensor differently."
     fix = "Handle the empty case outside the model, or pad the tensor so that it is never empty."
-    return Cause(explanation, fix, NMS)
+    return Cause(explanation, fix, EMPTY_RESULTS)
 
 
 def integer_overflow(suspect: Suspect) -> Cause | None:
@@ -98,7 +107,7 @@ def integer_overflow(suspect: Suspect) -> Cause | None:
                     f"A result does not fit into {result.dtype}. OpenVINO clips it to the "
                     "type's range, and ONNX Runtime wraps round."
                 )
-                return Cause(explanation, "Cast to int32 or float32 before this step.", OPERATORS)
+                return Cause(explanation, "Cast to int32 or float32 before this step.", TYPES)
     return None
 
 
@@ -139,7 +148,7 @@ def an_attribute(suspect: Suspect) -> Cause | None:
         listed = " or ".join(" with ".join(names) for names in choices)
         explanation = f"The runtimes agree once the attribute {listed} is left at its default."
     fix = f"Write the step so that it does not need {listed}, or move it out of the model."
-    return Cause(explanation, fix, WRONG_NODE)
+    return Cause(explanation, fix, NODE_ALONE)
 
 
 def control_flow(suspect: Suspect) -> Cause | None:
@@ -150,7 +159,7 @@ def control_flow(suspect: Suspect) -> Cause | None:
         "Next experiment: compare the runtimes after one iteration, then after more. A difference "
         "that grows slowly is rounding."
     )
-    return Cause(explanation, fix, CUSTOM)
+    return Cause(explanation, fix, LOOPS)
 
 
 CAUSES = [
@@ -175,7 +184,7 @@ def _unknown(suspect: Suspect) -> Cause:
         "Next experiment: cut the node out, and run it on a tiny input whose result you can work "
         "out by hand. Then write the step with other operators, or move it out of the model."
     )
-    return Cause(explanation, fix, WRONG_NODE)
+    return Cause(explanation, fix, NODE_ALONE)
 
 
 def explain_difference(suspect: Suspect) -> Cause:

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
+from ...common.child import Reply
+from ...common.findings import Cause, Finding
+from ...common.lessons import DYNAMIC_AXES, INDICES, NODE_ALONE, TRIAL, WHOSE_FAULT
 from ..patient import Patient, Trial
 from ..probes.inputs import check_shared_axes
 from ..probes.made_up import made_up_values
 from ..probes.sizes import dynamic_axes
-from ..report import OPERATORS, PITFALLS, WRONG_NODE, Finding
-from ..running.runner import Reply
 from ..running.runtimes import ORT, OV
-from . import Cause, first_cause, machine
+from . import first_cause, machine
 from .optimiser import level_that_cures, optimiser_is_at_fault
 from .wrong_sizes import explain_sizes
 
@@ -46,7 +47,7 @@ def optimiser(failure: Failure) -> Cause | None:
 def inputs_disagree(failure: Failure) -> Cause | None:
     if failure.inputs_may_be_wrong:
         for note in check_shared_axes(failure.patient, failure.trial.feed):
-            return Cause(note.message, note.fix, note.chapter, note.where)
+            return Cause(note.message, note.fix, note.lesson, note.where)
     return None
 
 
@@ -70,7 +71,7 @@ def values_of_an_input(failure: Failure) -> Cause | None:
         "Keep indices and lengths within what they refer to. If the values are right, the graph "
         "does not handle this case, such as a result that is empty."
     )
-    return Cause(explanation, fix, OPERATORS)
+    return Cause(explanation, fix, INDICES)
 
 
 def sizes_of_the_inputs(failure: Failure) -> Cause | None:
@@ -88,7 +89,7 @@ def shapes_that_never_fit(failure: Failure) -> Cause | None:
         return None
     explanation = "All inputs have fixed shapes, and even these do not fit this node."
     fix = "If the input's shape was edited after the export, export again with the new shape."
-    return Cause(explanation, fix, PITFALLS)
+    return Cause(explanation, fix, DYNAMIC_AXES)
 
 
 def only_in_openvino(failure: Failure) -> Cause | None:
@@ -102,7 +103,7 @@ def only_in_openvino(failure: Failure) -> Cause | None:
         "Next experiment: fix the shapes with ov.convert_model(file, input=...). If it still "
         "fails, cut the node out and run it alone."
     )
-    return Cause(explanation, fix, WRONG_NODE)
+    return Cause(explanation, fix, NODE_ALONE)
 
 
 CAUSES = [
@@ -120,17 +121,17 @@ CAUSES = [
 def _unknown(failure: Failure) -> Cause:
     if failure.trial.made_up and not failure.reply.died:
         explanation = "The inputs were made up, and none that the doctor tried fit the model."
-        return Cause(explanation, "Give real inputs with --inputs.", PITFALLS, severity="note")
+        return Cause(explanation, "Give real inputs with --inputs.", TRIAL, severity="note")
     explanation = "The doctor does not know the cause."
     fix = (
         "Next experiment: run the example that the model was exported with. If that works, change "
         "it step by step into these inputs."
     )
-    return Cause(explanation, fix, WRONG_NODE)
+    return Cause(explanation, fix, WHOSE_FAULT)
 
 
 def explain_failure(failure: Failure) -> Finding:
     cause = first_cause(CAUSES, failure) or _unknown(failure)
     symptom = failure.trial.told(f"{failure.runtime} fails to run it.")
     error = failure.reply.error
-    return cause.finding(symptom, failure.patient.where(error), f"It says: “{error}”")
+    return cause.at(failure.patient.where(error), symptom=symptom, evidence=f"It says: “{error}”")

@@ -3,13 +3,13 @@
 import numpy as np
 import onnx
 
-from ...loading.graphs import all_nodes
+from ...common.child import Feed, Reply
+from ...common.findings import Cause
+from ...common.graphs import all_nodes
+from ...common.lessons import DOCTOR, LOOPS
 from ..naming import labels
 from ..patient import Patient
 from ..queries import constants, few_values
-from ..report import CUSTOM, OWN_MODEL
-from ..running.runner import Feed, Reply
-from . import Cause
 
 _ITERATIONS = 10_000
 _PRACTICALLY_ENDLESS = 2**31 - 1  # exporters write the largest integer for a `while` loop
@@ -23,7 +23,7 @@ def limit_of_the_machine(reply: Reply) -> Cause | None:
     if not (fix := fixes.get(reply.stopped_by or "")):
         return None
     explanation = f"This machine ran out of {reply.stopped_by}, which is no fault of the model."
-    return Cause(explanation, fix, OWN_MODEL, severity="note")
+    return Cause(explanation, fix, DOCTOR, severity="note")
 
 
 def endless_loop(patient: Patient, runtime: str, reply: Reply, feed: Feed | None) -> Cause | None:
@@ -52,4 +52,4 @@ def endless_loop(patient: Patient, runtime: str, reply: Reply, feed: Feed | None
         "finishes, so the Loop's condition does not become false, or only after more than that."
     )
     fix = "Correct the condition, and give the Loop a maximum number of iterations."
-    return Cause(explanation, fix, CUSTOM, labels(loops[:3]))
+    return Cause(explanation, fix, LOOPS, labels(loops[:3]))

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...common.findings import Cause
+from ...common.lessons import ANY_LENGTH, EMPTY_RESULTS, FIRST_WRONG_NODE, TYPES, WHOSE_FAULT
 from ..probes.locate import Suspect
 from ..queries import int_attribute
-from ..report import OPERATORS, OWN_MODEL, PITFALLS, WRONG_NODE
-from . import Cause, first_cause
+from . import first_cause
 
 
 def _read_with(suspect: Suspect, test: Callable[[np.ndarray], np.ndarray]) -> list[str]:
@@ -26,14 +27,14 @@ def nan_in_an_input(suspect: Suspect) -> Cause | None:
                 "If NaN stands for a missing value, fill it in, before the model or inside it. "
                 "Otherwise look for a division by zero in the preprocessing."
             )
-            return Cause(explanation, fix, OPERATORS, f"input '{name}'")
+            return Cause(explanation, fix, WHOSE_FAULT, f"input '{name}'")
     return None
 
 
 def nan_in_the_weights(suspect: Suspect) -> Cause | None:
     if all(name in suspect.search.varying for name in _read_with(suspect, np.isnan)):
         return None
-    return Cause("Its weights hold NaN.", "Export from an undamaged checkpoint.", OPERATORS)
+    return Cause("Its weights hold NaN.", "Export from an undamaged checkpoint.", WHOSE_FAULT)
 
 
 def fully_masked_row(suspect: Suspect) -> Cause | None:
@@ -51,7 +52,7 @@ def fully_masked_row(suspect: Suspect) -> Cause | None:
         "Leave out samples that are all padding, or keep one position unmasked. Or mask with a "
         "large finite number, such as -1e4, in place of -inf."
     )
-    return Cause(explanation, fix, OWN_MODEL)
+    return Cause(explanation, fix, ANY_LENGTH)
 
 
 def infinity_from_earlier(suspect: Suspect) -> Cause | None:
@@ -66,7 +67,7 @@ def infinity_from_earlier(suspect: Suspect) -> Cause | None:
         if name not in search.varying:
             explanation = "It uses a stored infinity. Note that 0 * inf is NaN."
             fix = "Mask with a large finite number. If the infinity is meant, give --expected."
-            return Cause(explanation, fix, OPERATORS)
+            return Cause(explanation, fix, FIRST_WRONG_NODE)
     return None
 
 
@@ -78,7 +79,9 @@ def division_by_zero(suspect: Suspect) -> Cause | None:
         "It divides by zero. The divisor may be a norm or a sum, or the count of real positions "
         "in a sample that is all padding."
     )
-    return Cause(explanation, "Keep the divisor above zero, as with clamp(min=1e-9).", OPERATORS)
+    return Cause(
+        explanation, "Keep the divisor above zero, as with clamp(min=1e-9).", FIRST_WRONG_NODE
+    )
 
 
 def outside_its_domain(suspect: Suspect) -> Cause | None:
@@ -91,14 +94,14 @@ def outside_its_domain(suspect: Suspect) -> Cause | None:
         return None
     explanation = f"Its input leaves the range on which {operator} is finite: {problem}."
     fix = "Clamp the input. If an infinity is meant, give --expected."
-    return Cause(explanation, fix, OPERATORS)
+    return Cause(explanation, fix, FIRST_WRONG_NODE)
 
 
 def empty_input(suspect: Suspect) -> Cause | None:
     if not suspect.inputs or suspect.inputs[0].size:
         return None
     explanation = "Its input is empty, and an empty tensor has no maximum, minimum or mean."
-    return Cause(explanation, "Handle the empty case separately.", OPERATORS)
+    return Cause(explanation, "Handle the empty case separately.", EMPTY_RESULTS)
 
 
 def overflow(suspect: Suspect) -> Cause | None:
@@ -107,7 +110,7 @@ def overflow(suspect: Suspect) -> Cause | None:
             largest = float(np.finfo(result.dtype).max)
             explanation = f"Its result overflows: {result.dtype} ends at {largest:.5g}."
             fix = "Scale the values down first, or compute this step in a wider type."
-            return Cause(explanation, fix, PITFALLS)
+            return Cause(explanation, fix, TYPES)
     return None
 
 
@@ -126,7 +129,7 @@ UNKNOWN = Cause(
     "The doctor does not know why.",
     "Next experiment: look at the values that the node reads. Common causes are an overflow "
     "(float16 ends at 65504) and a division by zero. If an infinity is meant, give --expected.",
-    WRONG_NODE,
+    FIRST_WRONG_NODE,
     depends_on_values=True,
 )
 

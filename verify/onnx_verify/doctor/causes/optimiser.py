@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from ..report import WRONG_NODE
+from ...common.findings import Cause
+from ...common.lessons import FUSIONS
 from ..running.runtimes import ORT, ORT_LEVELS, ORT_UNOPTIMIZED
-from . import Cause
 
 
 def level_that_cures(is_cured: Callable[[str], bool]) -> str | None:
@@ -24,4 +24,4 @@ def optimiser_is_at_fault(cured: str, where: str = "") -> Cause:
         f"ort.GraphOptimizationLevel.{ORT_LEVELS[cured]}, and pass options to InferenceSession. "
         "That may cost speed, so also try a newer ONNX Runtime."
     )
-    return Cause(explanation, fix, WRONG_NODE, where)
+    return Cause(explanation, fix, FUSIONS, where)

@@ -5,14 +5,24 @@ from dataclasses import dataclass
 import onnx
 from onnx import NodeProto, TensorProto
 
-from ...loading.graphs import subgraphs
+from ...common.child import Reply
+from ...common.findings import Cause, Finding
+from ...common.graphs import subgraphs
+from ...common.lessons import (
+    CUSTOM_DOMAIN,
+    FAILED_CONVERSION,
+    FIRST_WRONG_NODE,
+    NMS,
+    OPSET_CHOICE,
+    SCHEMAS,
+    TYPES,
+    WHOSE_FAULT,
+)
 from ..naming import blamed, label, labels
 from ..patient import Patient
 from ..queries import element_types, input_at, leading_to
-from ..report import CUSTOM, EXPORT, NMS, OPENVINO, OPERATORS, PITFALLS, WRONG_NODE, Finding
-from ..running.runner import Reply
 from ..running.runtimes import OV
-from . import Cause, first_cause, machine
+from . import first_cause, machine
 from .optimiser import optimiser_is_at_fault
 
 
@@ -54,14 +64,14 @@ def ir_version_too_new(refusal: Refusal) -> Cause | None:
     if not refusal.says("IR version"):
         return None
     fix = "Set model.ir_version to one that the runtime reads, or upgrade the runtime."
-    return Cause("The file's IR version is newer than the runtime.", fix, OPERATORS)
+    return Cause("The file's IR version is newer than the runtime.", fix, OPSET_CHOICE)
 
 
 def opset_too_new(refusal: Refusal) -> Cause | None:
     if not refusal.says("under development"):
         return None
     fix = "Export, or call make_model, with a released opset such as 20."
-    return Cause("The file's opset is newer than the runtime.", fix, OPERATORS)
+    return Cause("The file's opset is newer than the runtime.", fix, OPSET_CHOICE)
 
 
 def made_for_tensorrt(refusal: Refusal) -> Cause | None:
@@ -93,7 +103,7 @@ def classical_machine_learning(refusal: Refusal) -> Cause | None:
         "LightGBM export. OpenVINO is made for neural networks, and does not have it."
     )
     fix = "Run this model in ONNX Runtime. A new export will not help."
-    return Cause(explanation, fix, OPERATORS, labels(nodes))
+    return Cause(explanation, fix, SCHEMAS, labels(nodes))
 
 
 def made_for_onnx_runtime(refusal: Refusal) -> Cause | None:
@@ -105,7 +115,7 @@ def made_for_onnx_runtime(refusal: Refusal) -> Cause | None:
         "comes from a tool that optimised or quantized the file for that runtime."
     )
     fix = "Use the file from before that step, or run this one in the runtime that it was made for."
-    return Cause(explanation, fix, CUSTOM, labels(nodes))
+    return Cause(explanation, fix, CUSTOM_DOMAIN, labels(nodes))
 
 
 def custom_operator(refusal: Refusal) -> Cause | None:
@@ -113,14 +123,16 @@ def custom_operator(refusal: Refusal) -> Cause | None:
         return None
     explanation = "This is a custom operator. The file holds its name, but no code for it."
     fix = "Export the step with standard operators, or load the library that implements it."
-    return Cause(explanation, fix, CUSTOM, labels(nodes))
+    return Cause(explanation, fix, CUSTOM_DOMAIN, labels(nodes))
 
 
 def operator_missing_in_openvino(refusal: Refusal) -> Cause | None:
     if not refusal.says("No conversion rule"):
         return None
     fix = "Write the step with other operators, convert straight from PyTorch, or use ONNX Runtime."
-    return Cause("The operator is standard ONNX, but OpenVINO does not have it.", fix, OPENVINO)
+    return Cause(
+        "The operator is standard ONNX, but OpenVINO does not have it.", fix, FAILED_CONVERSION
+    )
 
 
 def bfloat16(refusal: Refusal) -> Cause | None:
@@ -137,7 +149,7 @@ def bfloat16(refusal: Refusal) -> Cause | None:
         "Export it in float32: call model.float(), or load it with dtype=torch.float32. On a CPU "
         "that has bfloat16, OpenVINO then uses it by itself."
     )
-    return Cause(explanation, fix, EXPORT)
+    return Cause(explanation, fix, TYPES)
 
 
 def type_not_implemented(refusal: Refusal) -> Cause | None:
@@ -150,7 +162,7 @@ def type_not_implemented(refusal: Refusal) -> Cause | None:
         f"The runtime has this operator, but not for {names or 'this type'} in this opset."
     )
     fix = "Cast to float32 before the step, or export the model in float32 or with another opset."
-    return Cause(explanation, fix, OPERATORS)
+    return Cause(explanation, fix, TYPES)
 
 
 def _why_rank_is_lost(node: NodeProto) -> tuple[str, str]:
@@ -192,14 +204,16 @@ def unknown_rank(refusal: Refusal) -> Cause | None:
     consequence = "So the rank (the number of axes) is unknown from here on, and OpenVINO needs it."
     if name not in makers:
         fix = "Declare the input's shape. Each axis may be dynamic."
-        return Cause(f"It has no declared shape. {consequence}", fix, OPENVINO, f"input '{name}'")
+        return Cause(
+            f"It has no declared shape. {consequence}", fix, FAILED_CONVERSION, f"input '{name}'"
+        )
     explanation, fix = _why_rank_is_lost(makers[name])
-    return Cause(f"{explanation} {consequence}", fix, OPENVINO, label(makers[name]))
+    return Cause(f"{explanation} {consequence}", fix, FAILED_CONVERSION, label(makers[name]))
 
 
 def broken_rule(refusal: Refusal) -> Cause | None:
     rule = refusal.patient.broken_rule
-    return Cause(rule.message, rule.fix, rule.chapter, rule.where) if rule else None
+    return Cause(rule.message, rule.fix, rule.lesson, rule.where) if rule else None
 
 
 CAUSES = [
@@ -224,17 +238,15 @@ def _unknown(refusal: Refusal) -> Cause:
     explanation = "The doctor does not know the cause."
     if refusal.reply.died:
         fix = "Next experiment: load it in the other runtime, whose error may name a node."
-        return Cause(explanation, fix, PITFALLS)
+        return Cause(explanation, fix, WHOSE_FAULT)
     fix = (
         "Next experiment: export with fixed shapes. If that does not load either, cut off the end "
         "of the graph with onnx.utils.extract_model until it does, and look at the last cut."
     )
-    return Cause(explanation, fix, WRONG_NODE)
+    return Cause(explanation, fix, FIRST_WRONG_NODE)
 
 
 def explain_refusal(refusal: Refusal) -> Finding:
     cause = first_cause(CAUSES, refusal) or _unknown(refusal)
-    runtime, error = refusal.runtime, refusal.reply.error
-    return cause.finding(
-        f"{runtime} cannot load it.", refusal.patient.where(error), f"It says: “{error}”"
-    )
+    symptom, error = f"{refusal.runtime} cannot load it.", refusal.reply.error
+    return cause.at(refusal.patient.where(error), symptom=symptom, evidence=f"It says: “{error}”")

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...common.findings import Cause
+from ...common.lessons import TRIAL, WHOSE_FAULT, WRONG_EXPORT
 from ..naming import label, labels
 from ..patient import Patient, Trial
-from ..probes.locate import CouldNotRun, Search
-from ..report import PITFALLS, WRONG_NODE
+from ..probes.locate import CouldNotRun, NodeSearch
 from ..tolerance import agree
-from . import Cause, first_cause
+from . import first_cause
 
 
 @dataclass(frozen=True)
-class Mismatch:
+class UnexpectedOutput:
     patient: Patient
     trial: Trial
     output: str
@@ -22,9 +23,9 @@ class Mismatch:
     expected: np.ndarray
 
 
-def rows_in_another_order(mismatch: Mismatch) -> Cause | None:
+def rows_in_another_order(unexpected: UnexpectedOutput) -> Cause | None:
     """Give each expected row the nearest actual one, and see whether that is a permutation."""
-    actual, expected = mismatch.actual, mismatch.expected
+    actual, expected = unexpected.actual, unexpected.expected
     if actual.shape != expected.shape or actual.ndim == 0 or not 1 < len(actual) <= 5000:
         return None
     ours, theirs = (one.reshape(len(one), -1)[:, :256].astype(float) for one in (actual, expected))
@@ -33,7 +34,7 @@ def rows_in_another_order(mismatch: Mismatch) -> Cause | None:
         distances = np.abs(ours - row).sum(axis=1)
         distances[order] = np.inf
         order.append(int(distances.argmin()))
-    if not agree(actual[order], expected, mismatch.patient.precision):
+    if not agree(actual[order], expected, unexpected.patient.precision):
         return None
     explanation = "It has the expected rows, but in another order."
     fix = (
@@ -41,19 +42,19 @@ def rows_in_another_order(mismatch: Mismatch) -> Cause | None:
         "shuffle=True changes the order each time. If they do belong together, look for a sort in "
         "the model that is not undone."
     )
-    return Cause(explanation, fix, WRONG_NODE)
+    return Cause(explanation, fix, WHOSE_FAULT)
 
 
-def an_inner_tensor(mismatch: Mismatch) -> Cause | None:
-    patient = mismatch.patient
-    if patient.model is None or np.unique(mismatch.expected).size < 2:
+def an_inner_tensor(unexpected: UnexpectedOutput) -> Cause | None:
+    patient = unexpected.patient
+    if patient.model is None or np.unique(unexpected.expected).size < 2:
         return None
-    search = Search.of(patient, mismatch.trial.feed, mismatch.output)
+    search = NodeSearch.of(patient, unexpected.trial.feed, unexpected.output)
     with suppress(CouldNotRun):
         for nodes, known in search.windows():
             for node in nodes:
                 made = (known[name] for name in node.output if name in known)
-                if any(agree(array, mismatch.expected, patient.precision) for array in made):
+                if any(agree(array, unexpected.expected, patient.precision) for array in made):
                     readers = [one for one in search.nodes if {*one.input} & {*node.output}]
                     explanation = (
                         f"The expected output equals an inner tensor, the result of {label(node)}. "
@@ -63,14 +64,14 @@ def an_inner_tensor(mismatch: Mismatch) -> Cause | None:
                         "Export the model with the options that gave the expected outputs, or add "
                         "those last steps, such as a softmax, to the expected outputs too."
                     )
-                    return Cause(explanation, fix, WRONG_NODE)
+                    return Cause(explanation, fix, WRONG_EXPORT)
     return None
 
 
 CAUSES = [rows_in_another_order, an_inner_tensor]
 
 
-def explain_mismatch(mismatch: Mismatch) -> Cause:
+def explain_mismatch(unexpected: UnexpectedOutput) -> Cause:
     both = "It does so in both runtimes, so the file differs from the original model."
     fix = (
         "Next experiment: compare on the example that it was exported with. If that agrees, "
@@ -78,5 +79,5 @@ def explain_mismatch(mismatch: Mismatch) -> Cause:
         "If not, look for an attribute that was lost or changed, for other preprocessing, "
         "or for expected outputs from a model in training mode."
     )
-    unknown = Cause(both if len(mismatch.trial.outputs) > 1 else "", fix, PITFALLS)
-    return first_cause(CAUSES, mismatch) or unknown
+    unknown = Cause(both if len(unexpected.trial.outputs) > 1 else "", fix, TRIAL)
+    return first_cause(CAUSES, unexpected) or unknown

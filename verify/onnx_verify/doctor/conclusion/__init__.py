@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...common.findings import Finding
+from ...common.lessons import TRACING
 from ..naming import label
 from ..patient import Patient, Trial
 from ..queries import random_nodes
-from ..report import EXPORT, Finding, Report
+from ..report import DoctorReport
 from ..trials import is_repeatable
 from .agreement import check_outputs
 from .answers import changed_answers
@@ -54,7 +56,7 @@ def _obstacle(trial: Trial, unexplained: list[str], runtimes: int) -> str:
     return ""
 
 
-def _compare_first(patient: Patient, trial: Trial, report: Report, runtimes: int) -> str:
+def _compare_first(patient: Patient, trial: Trial, report: DoctorReport, runtimes: int) -> str:
     """Returns what keeps it from a verdict."""
     findings, unexplained = check_outputs(patient, trial)
     if not _shows_something(trial):
@@ -73,7 +75,7 @@ def _compare_first(patient: Patient, trial: Trial, report: Report, runtimes: int
     return _obstacle(trial, unexplained, runtimes)
 
 
-def _compare_further(patient: Patient, trial: Trial, report: Report, runtimes: int) -> str:
+def _compare_further(patient: Patient, trial: Trial, report: DoctorReport, runtimes: int) -> str:
     """The same for inputs that the doctor derived from the first. A note is not told twice."""
     findings, unexplained = check_outputs(patient, trial)
     told = {finding.where for finding in report.findings}
@@ -88,14 +90,14 @@ def _compare_further(patient: Patient, trial: Trial, report: Report, runtimes: i
     return obstacle and f"{trial.occasion}, {obstacle}"
 
 
-def compare(patient: Patient, trials: list[Trial], report: Report, runtimes: int) -> None:
+def compare(patient: Patient, trials: list[Trial], report: DoctorReport, runtimes: int) -> None:
     """`runtimes` is the number of runtimes that should have run each trial."""
     if not is_repeatable(patient):
         report.not_examined.append("its results, because they are random and were not compared")
         if patient.model and (nodes := random_nodes(patient.model)):
             message = "It draws random numbers, so the outputs were not compared."
             fix = "To test it, make the noise an input."
-            report.add([Finding("note", label(nodes[0]), message, fix, EXPORT)])
+            report.add([Finding("note", label(nodes[0]), message, fix, TRACING)])
         return
 
     first, *further = trials

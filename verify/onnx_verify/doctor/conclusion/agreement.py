@@ -6,12 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from ...common.findings import Finding
+from ...common.lessons import ARITHMETIC, BAD_CALIBRATION, FIRST_WRONG_NODE, STAY_FLOAT
+from ..causes import for_inputs
 from ..causes.not_finite import UNKNOWN, explain_not_finite
-from ..causes.unexpected import Mismatch, explain_mismatch
+from ..causes.unexpected import UnexpectedOutput, explain_mismatch
 from ..patient import Patient, Trial
 from ..probes.bodies import innermost
-from ..probes.locate import CouldNotRun, Search, Suspect
-from ..report import INT8, OPENVINO, WRONG_NODE, Finding
+from ..probes.locate import CouldNotRun, NodeSearch, Suspect
 from ..running.runtimes import OV
 from ..tolerance import NEAR, agree, difference_text, tolerances_apart, worst_value_text
 from .answers import changes, is_beyond_quantization, small_values_became_zero
@@ -26,23 +28,23 @@ _WHY_NEAR = {
 
 
 def _not_finite(patient: Patient, trial: Trial, index: int, runtime: str) -> Finding:
-    def origin(search: Search) -> Suspect | None:
+    def origin(search: NodeSearch) -> Suspect | None:
         return search.origin_of_not_finite(runtime)
 
     name = patient.outputs[index].name
     where, symptom = f"output '{name}'", f"In {runtime}, the output '{name}' holds NaN or infinity."
     if cause := optimiser_changes_result(patient, trial, index, None):
-        return cause.finding(symptom, where)
+        return cause.at(where, symptom=symptom)
 
     cause = UNKNOWN
     if patient.model is None:
-        where = patient.runner.ask("not finite", patient.path, OV, trial.feed).value or where
-    elif outer := origin(Search.of(patient, trial.feed, name)):
+        where = patient.runner.ask("first_not_finite", patient.path, trial.feed).value or where
+    elif outer := origin(NodeSearch.of(patient, trial.feed, name)):
         suspect = innermost(outer, origin)
         cause = explain_not_finite(suspect)
         where = suspect.where
         symptom += " This is the first node whose result is not finite."
-    return cause.for_inputs(made_up=trial.made_up).finding(symptom, where)
+    return for_inputs(cause, made_up=trial.made_up).at(where, symptom=symptom)
 
 
 def _is_too_far(patient: Patient, trial: Trial, index: int, expected: np.ndarray) -> bool:
@@ -57,12 +59,11 @@ def _is_too_far(patient: Patient, trial: Trial, index: int, expected: np.ndarray
 
 def _differs(patient: Patient, trial: Trial, index: int, expected: np.ndarray) -> Finding:
     actual = trial.outputs[patient.runtimes[0]][index]
-    where = patient.outputs[index].name
-    where = f"output '{where}'"
+    where = f"output '{patient.outputs[index].name}'"
     worst = worst_value_text(actual, expected, patient.precision)
     message = f"It differs from the expected output ({worst})."
     if cause := optimiser_changes_result(patient, trial, index, expected):
-        return cause.finding(message, where)
+        return cause.at(where, symptom=message)
     if patient.precision == "int8":
         message += (
             f" That is too far even for a quantized model: {'; '.join(changes(actual, expected))}."
@@ -71,9 +72,9 @@ def _differs(patient: Patient, trial: Trial, index: int, expected: np.ndarray) -
             "Next experiment: examine the float model with the same inputs. If it is right, look "
             "at the calibration data, and then for layers that must stay in float."
         )
-        return Finding("fault", where, message, fix, INT8)
-    mismatch = Mismatch(patient, trial, patient.outputs[index].name, actual, expected)
-    return explain_mismatch(mismatch).finding(message, where)
+        return Finding("fault", where, message, fix, BAD_CALIBRATION)
+    mismatch = UnexpectedOutput(patient, trial, patient.outputs[index].name, actual, expected)
+    return explain_mismatch(mismatch).at(where, symptom=message)
 
 
 def _unexpected(patient: Patient, trial: Trial, index: int) -> list[Finding]:
@@ -86,7 +87,7 @@ def _unexpected(patient: Patient, trial: Trial, index: int) -> list[Finding]:
     gap = difference_text(actual, expected)
     if precision == "int8" and small_values_became_zero(actual, expected):
         message = f"Small expected values were rounded to zero ({gap}): they share an 8-bit scale."
-        return [Finding("fault", where, message, "Leave this tensor unquantized.", INT8)]
+        return [Finding("fault", where, message, "Leave this tensor unquantized.", STAY_FLOAT)]
     if _is_too_far(patient, trial, index, expected):
         return [_differs(patient, trial, index, expected)]
 
@@ -96,7 +97,7 @@ def _unexpected(patient: Patient, trial: Trial, index: int) -> list[Finding]:
     if not is_near or agree(actual, expected, "float32"):
         return []
     message = f"It is near the expected output ({gap}). {_WHY_NEAR[precision]}"
-    return [Finding("note", where, message, "Judge it by accuracy on your own data.", OPENVINO)]
+    return [Finding("note", where, message, "Judge it by accuracy on your own data.", ARITHMETIC)]
 
 
 def _matching(patient: Patient, trial: Trial, index: int) -> list[str]:
@@ -148,7 +149,7 @@ def _unfinished(patient: Patient, trial: Trial, index: int, error: CouldNotRun) 
     message = f"{symptom} The search for the cause could not be finished. {error}"
     fix = "Raise --timeout if time ran out. Otherwise search by hand, from the outputs backwards."
     where = f"output '{patient.outputs[index].name}'"
-    return Finding("fault" if is_gross else "note", where, message, fix, WRONG_NODE)
+    return Finding("fault" if is_gross else "note", where, message, fix, FIRST_WRONG_NODE)
 
 
 def check_outputs(patient: Patient, trial: Trial) -> tuple[list[Finding], list[str]]:

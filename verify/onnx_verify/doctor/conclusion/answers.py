@@ -6,8 +6,9 @@ what an output means. So it counts what changed, and leaves the verdict open if 
 
 import numpy as np
 
+from ...common.findings import Finding
+from ...common.lessons import METRIC
 from ..patient import Patient, Port, Trial
-from ..report import INT8, Finding
 from ..tolerance import (
     QUANTIZED,
     SMALL_FIELD,
@@ -130,6 +131,6 @@ def changed_answers(patient: Patient, trial: Trial) -> list[Finding]:
                     f"The model {kind}. In {runtime}, compared with {judge}: {'; '.join(found)}. "
                     "These numbers cannot show whether it is good enough."
                 )
-                findings.append(Finding("note", f"output '{port.name}'", message, _MEASURE, INT8))
+                findings.append(Finding("note", f"output '{port.name}'", message, _MEASURE, METRIC))
                 break
     return findings[:_MOST_TOLD]

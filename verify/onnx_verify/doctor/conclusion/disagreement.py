@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..causes import Cause
+from ...common.child import Feed
+from ...common.findings import Cause, Finding
+from ...common.lessons import BOTH_RIGHT, FIRST_WRONG_NODE, FUSIONS, ONLY_ROUNDING
+from ..causes import for_inputs
 from ..causes.differences import explain_difference
 from ..causes.optimiser import level_that_cures, optimiser_is_at_fault
 from ..naming import label
 from ..patient import Patient, Trial
 from ..probes.bodies import innermost
-from ..probes.locate import CouldNotRun, Search, Suspect
+from ..probes.locate import CouldNotRun, NodeSearch, Suspect
 from ..probes.sizes import dynamic_axes
-from ..report import WRONG_NODE, Finding
-from ..running.runner import Feed
 from ..running.runtimes import ORT, ORT_UNOPTIMIZED, OV
 from ..tolerance import NEAR, agree, difference_text, tolerances_apart
 
@@ -22,7 +23,7 @@ _JUDGE_BY_ACCURACY = "Judge the model by its accuracy on your own data."
 _ROUNDING_ADDS_UP = Cause(
     "No node differs on its own, so rounding adds up along the graph.",
     _JUDGE_BY_ACCURACY,
-    WRONG_NODE,
+    ONLY_ROUNDING,
     severity="note",
 )
 _LAST_DIGITS = 8  # how many of a float's smallest steps rounding may account for
@@ -50,7 +51,7 @@ def _magnifies_rounding(suspect: Suspect) -> bool:
     return search.differ(nudged, suspect.run(search.judge), node)
 
 
-def _is_sensitive(search: Search, result: np.ndarray) -> bool:
+def _is_sensitive(search: NodeSearch, result: np.ndarray) -> bool:
     """The same question for the whole graph, in which many steps may each magnify a little."""
     (output,) = search.outputs
     nudged = search.run(search.judge, search.nodes, search.feed | _nudged(search.feed), [output])
@@ -71,7 +72,7 @@ def _rounding_is_magnified(where: str) -> Cause:
         "magnifies that rounding, or turns it into another decision. No runtime is at fault."
     )
     fix = f"{_JUDGE_BY_ACCURACY} If the values before this step are huge, check the input's scale."
-    return Cause(explanation, fix, WRONG_NODE, where, "note")
+    return Cause(explanation, fix, BOTH_RIGHT, where, "note")
 
 
 def optimiser_changes_result(
@@ -91,7 +92,7 @@ def optimiser_changes_result(
 
     if (cured := level_that_cures(is_right)) is None:
         return None
-    search = Search.of(patient, trial.feed, patient.outputs[index].name)
+    search = NodeSearch.of(patient, trial.feed, patient.outputs[index].name)
     suspect = None
     with suppress(CouldNotRun):  # the cure was seen, even if the node is not found
         suspect = search.first_unwatched_difference(ORT, ORT_UNOPTIMIZED)
@@ -109,7 +110,7 @@ def _who_is_right(patient: Patient, trial: Trial, index: int) -> str:
     return "Neither runtime matches the expected output."
 
 
-def _wrong_node(search: Search, outer: Suspect, inner: Suspect, target: np.ndarray) -> Cause:
+def _wrong_node(search: NodeSearch, outer: Suspect, inner: Suspect, target: np.ndarray) -> Cause:
     cause = explain_difference(inner)
     try:
         is_alone = search.is_only_cause(outer, target)
@@ -124,7 +125,7 @@ def _wrong_node(search: Search, outer: Suspect, inner: Suspect, target: np.ndarr
     return replace(cause, explanation=explanation, where=inner.where)
 
 
-def _no_wrong_node(search: Search, ours: np.ndarray, theirs: np.ndarray) -> Cause:
+def _no_wrong_node(search: NodeSearch, ours: np.ndarray, theirs: np.ndarray) -> Cause:
     """No node differs on its own. Then it is rounding, or nodes that OpenVINO fuses."""
     if search.unseen:
         raise search.unseen
@@ -143,7 +144,7 @@ def _no_wrong_node(search: Search, ours: np.ndarray, theirs: np.ndarray) -> Caus
     if suspect is None:
         explanation = "No part of the graph shows the difference, so the cause is not known."
         fix = "Next experiment: export with fixed shapes, and compare again."
-        return Cause(explanation, fix, WRONG_NODE)
+        return Cause(explanation, fix, FIRST_WRONG_NODE)
     if search.differ(suspect.run(OV), suspect.known, suspect.node):
         return replace(explain_difference(suspect), where=suspect.where)
     explanation = (
@@ -154,7 +155,7 @@ def _no_wrong_node(search: Search, ours: np.ndarray, theirs: np.ndarray) -> Caus
         "Next experiment: make the tensor that this node reads an output of the model, which "
         "prevents the fusion. If the runtimes then agree, keep it so, and try a newer OpenVINO."
     )
-    return Cause(explanation, fix, WRONG_NODE, suspect.where)
+    return Cause(explanation, fix, FUSIONS, suspect.where)
 
 
 def explain_disagreement(patient: Patient, trial: Trial, index: int) -> Finding:
@@ -163,16 +164,17 @@ def explain_disagreement(patient: Patient, trial: Trial, index: int) -> Finding:
     ours, theirs = trial.outputs[OV][index], trial.outputs[judge][index]
     symptom = f"{OV} and {judge} disagree on the output '{name}' ({difference_text(ours, theirs)})."
     if cause := optimiser_changes_result(patient, trial, index, ours):
-        return cause.finding(symptom, f"output '{name}'")
+        return cause.at(f"output '{name}'", symptom=symptom)
 
-    search = Search.of(patient, trial.feed, name)
+    search = NodeSearch.of(patient, trial.feed, name)
     outer = search.first_wrong_node()
     if outer is None and dynamic_axes(patient):
         search.keeps_dynamic_axes = True
         outer = search.first_wrong_node()
     if outer:
-        inner = innermost(outer, Search.first_wrong_node)
-        cause = _wrong_node(search, outer, inner, theirs).for_inputs(made_up=trial.made_up)
+        inner = innermost(outer, NodeSearch.first_wrong_node)
+        cause = for_inputs(_wrong_node(search, outer, inner, theirs), made_up=trial.made_up)
     else:
         cause = _no_wrong_node(search, ours, theirs)
-    return cause.finding(symptom, f"output '{name}'", _who_is_right(patient, trial, index))
+    evidence = _who_is_right(patient, trial, index)
+    return cause.at(f"output '{name}'", symptom=symptom, evidence=evidence)

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from onnx import NodeProto
 
+from ...common.findings import AtNodes, Finding
+from ...common.lessons import REPAIR
 from ..naming import blamed, label, labels
 from ..patient import Patient
 from ..queries import computed_from_values, constants, few_values, input_at, leading_to
-from ..report import OWN_MODEL, Finding
-from .sizes import Axis
+from .sizes import DynamicAxis
 
 BAKED_FIX = (
     "In forward, use x.shape[0] or flatten in place of len(x) or a number, and export again. "
@@ -46,31 +47,34 @@ def _has_fixed_target(patient: Patient, nodes: list[NodeProto]) -> bool:
     return any(node.op_type == "Reshape" and input_at(node, 1) in stored for node in nodes)
 
 
-def fixed_reshapes(patient: Patient, tensors: list[str], axis: Axis) -> str:
+def fixed_reshapes(patient: Patient, tensors: list[str], axis: DynamicAxis) -> AtNodes:
     """Describe the Reshape nodes, between an input and these tensors, that fix this axis."""
     if patient.model is None:
-        return ""
+        return AtNodes("")
     stored = constants(patient.model)
-    found = []
+    found = {}
     from_input = computed_from_values([name for name, _ in axis.places], patient.nodes)
     for node in _before(patient, tensors):
         if node.op_type == "Reshape" and node.input[0] in from_input:
             target = few_values(stored.get(input_at(node, 1)))
             if len(target) > axis.position and target[axis.position] > 0:
-                found.append(f"{label(node)} with the fixed target {target}")
-    return ", ".join(found[:3])
+                found[node.name] = f"{label(node)} with the fixed target {target}"
+    names = list(found)[:3]
+    return AtNodes(", ".join(found[name] for name in names), names)
 
 
-def where_baked(patient: Patient, error: str, axis: Axis) -> str:
+def where_baked(patient: Patient, error: str, axis: DynamicAxis) -> str:
     """The node that fails may only be the first to notice what an earlier Reshape did."""
     failing = blamed(patient.model, error)
     if _has_fixed_target(patient, failing):
         return labels(failing)
-    earlier = fixed_reshapes(patient, _outputs(failing), axis)
-    return f"{patient.where(error)}, after {earlier}" if earlier else patient.where(error)
+    if not (earlier := fixed_reshapes(patient, _outputs(failing), axis)):
+        return patient.where(error)
+    names = [*(node.name for node in failing), *earlier.names]
+    return AtNodes(f"{patient.where(error)}, after {earlier}", names)
 
 
-def baked_fix(patient: Patient, axis: Axis, size: int) -> str:
+def baked_fix(patient: Patient, axis: DynamicAxis, size: int) -> str:
     """What to do when `size` is the only one that works. Another input may be what fixes it."""
     for port in patient.inputs:
         if (port.shape or [])[axis.position :][:1] == [size]:
@@ -117,7 +121,7 @@ def check_sequence_lengths(patient: Patient) -> list[Finding]:
                     "PyTorch's default exporter does this by itself. Build the layer with "
                     "batch_first=True, or export with optimize=False."
                 )
-                return [Finding("fault", label(reshape), message, fix, OWN_MODEL)]
+                return [Finding("fault", label(reshape), message, fix, REPAIR)]
     return []
 
 

@@ -5,31 +5,31 @@ from contextlib import suppress
 
 import numpy as np
 
-from ...loading.graphs import subgraphs
+from ...common.graphs import subgraphs
 from ..limits import MAX_ITERATIONS
 from ..queries import input_at, int_attribute
-from .locate import CouldNotRun, Search, Suspect
+from .locate import CouldNotRun, NodeSearch, Suspect
 
 
-def _branch_taken(outer: Suspect) -> Iterator[Search]:
+def _branch_taken(outer: Suspect) -> Iterator[NodeSearch]:
     name = "then_branch" if outer.inputs[0].all() else "else_branch"
-    yield Search.of_body(outer, dict(subgraphs(outer.node))[name], {}, f"the {name}")
+    yield NodeSearch.of_body(outer, dict(subgraphs(outer.node))[name], {}, f"the {name}")
 
 
-def _iteration(outer: Suspect, number: int, arguments: list[np.ndarray]) -> Search:
+def _iteration(outer: Suspect, number: int, arguments: list[np.ndarray]) -> NodeSearch:
     body = dict(subgraphs(outer.node))["body"]
     feed = {value.name: array for value, array in zip(body.input, arguments, strict=True)}
-    return Search.of_body(outer, body, feed, f"iteration {number}")
+    return NodeSearch.of_body(outer, body, feed, f"iteration {number}")
 
 
-def _results(iteration: Search) -> list[np.ndarray]:
+def _results(iteration: NodeSearch) -> list[np.ndarray]:
     """What one iteration hands to the next."""
     wanted = list(dict.fromkeys(name for name in iteration.outputs if name not in iteration.feed))
     known = iteration.feed | iteration.run(iteration.judge, iteration.nodes, iteration.feed, wanted)
     return [known[name] for name in iteration.outputs]
 
 
-def _loop_iterations(outer: Suspect) -> Iterator[Search]:
+def _loop_iterations(outer: Suspect) -> Iterator[NodeSearch]:
     def given(place: int, default: object) -> np.ndarray:
         name = input_at(outer.node, place)
         return outer.search.value(name, outer.known) if name else np.array(default)
@@ -46,7 +46,7 @@ def _loop_iterations(outer: Suspect) -> Iterator[Search]:
         goes_on, state = results[0], results[1 : 1 + len(state)]
 
 
-def _scan_iterations(outer: Suspect) -> Iterator[Search]:
+def _scan_iterations(outer: Suspect) -> Iterator[NodeSearch]:
     count = int_attribute(outer.node, "num_scan_inputs", 1)
     lists = {attribute.name: list(attribute.ints) for attribute in outer.node.attribute}
     axes = lists.get("scan_input_axes", [0] * count)
@@ -65,7 +65,7 @@ def _scan_iterations(outer: Suspect) -> Iterator[Search]:
 _EXECUTIONS = {"If": _branch_taken, "Loop": _loop_iterations, "Scan": _scan_iterations}
 
 
-def innermost(suspect: Suspect, find: Callable[[Search], Suspect | None]) -> Suspect:
+def innermost(suspect: Suspect, find: Callable[[NodeSearch], Suspect | None]) -> Suspect:
     """Apply `find` to each execution of the suspect's body, and so on inwards."""
     if executions := _EXECUTIONS.get(suspect.node.op_type):
         with suppress(CouldNotRun):  # then the node as a whole is all that we can name

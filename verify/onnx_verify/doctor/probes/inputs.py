@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ...measuring.comparison import to_array
+from ...common.child import Feed
+from ...common.comparison import to_array
+from ...common.findings import Finding, WrongCall
+from ...common.lessons import ANY_LENGTH, DYNAMIC_AXES, INDICES, PORTS
 from ..limits import MAX_INPUT_BYTES, require_within
 from ..naming import label
 from ..patient import Patient, Port
 from ..queries import constants, int_attribute
-from ..report import EXPORT, OPERATORS, OWN_MODEL, PITFALLS, Finding, WrongCall
-from ..running.runner import Feed
 
-Arrays = str | PathLike[str] | Mapping[str, Any] | Sequence[Any]
+GivenArrays = str | PathLike[str] | Mapping[str, Any] | Sequence[Any]
 _KEEP_VALUES = {"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
 
 
@@ -35,7 +36,7 @@ def _bytes_in_npz(path: str | PathLike[str]) -> int:
     return total
 
 
-def read_arrays(source: Arrays, role: str) -> Feed:
+def read_arrays(source: GivenArrays, role: str) -> Feed:
     """Arrays from a dict, a list, or an .npz file."""
     try:
         if isinstance(source, str | PathLike):
@@ -99,15 +100,15 @@ def _names_and_shapes(patient: Patient, feed: Feed) -> Iterator[Finding]:
     for name in sorted(feed.keys() - {*names, *optional}):
         message = f"It was given, but the model has no such input. Its inputs are {names}."
         fix = "Use the model's names. The legacy exporter drops an input that forward never uses."
-        yield Finding("fault", f"input '{name}'", message, fix, EXPORT)
+        yield Finding("fault", f"input '{name}'", message, fix, PORTS)
     for port in patient.inputs:
         where = f"input '{port.name}'"
         if port.name not in feed:
             message = "The model needs it, and it is missing from the given inputs."
-            yield Finding("fault", where, message, "Add it under that name.", EXPORT)
+            yield Finding("fault", where, message, "Add it under that name.", PORTS)
         else:
             for message, fix in _misfits(port, feed[port.name]):
-                yield Finding("fault", where, message, fix, PITFALLS)
+                yield Finding("fault", where, message, fix, DYNAMIC_AXES)
 
 
 def _indices(patient: Patient, feed: Feed) -> Iterator[Finding]:
@@ -122,7 +123,7 @@ def _indices(patient: Patient, feed: Feed) -> Iterator[Finding]:
                 "Use the tokenizer or numbering that belongs to this model. If the values are "
                 f"positions, the input is too long: truncate it to at most {size}."
             )
-            yield Finding("fault", f"input '{name}'", message, fix, OPERATORS)
+            yield Finding("fault", f"input '{name}'", message, fix, INDICES)
 
 
 def check_inputs(patient: Patient, feed: Feed) -> list[Finding]:
@@ -148,5 +149,5 @@ def check_shared_axes(patient: Patient, feed: Feed) -> list[Finding]:
                 "Pad or cut these inputs together, so that they have one size. If they are meant "
                 "to differ, export again with a name for each axis."
             )
-            findings.append(Finding("note", f"axis '{name}'", message, fix, OWN_MODEL))
+            findings.append(Finding("note", f"axis '{name}'", message, fix, ANY_LENGTH))
     return findings

@@ -1,7 +1,8 @@
 """Find the node at which two runtimes first differ, or numbers stop being finite.
 
-Chapter 09 explains the method. The graph is run a window of nodes at a time, each fed with ONNX
-Runtime's tensors. So time and memory grow in step with the graph, and rounding cannot add up.
+The course's chapter 09 explains the method. The graph is run a window of nodes at a time, each fed
+with ONNX Runtime's tensors. So time and memory grow in step with the graph, and rounding cannot
+add up.
 """
 
 from __future__ import annotations
@@ -15,11 +16,12 @@ import numpy as np
 import onnx
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
-from ...loading.graphs import names_read
+from ...common.child import Feed
+from ...common.findings import AtNodes
+from ...common.graphs import names_read
 from ..naming import label
 from ..patient import Patient
 from ..queries import computed_from_values, leading_to
-from ..running.runner import Feed
 from ..running.runtimes import OV
 from ..tolerance import agree
 
@@ -36,12 +38,12 @@ class Suspect:
     """A node with the tensors that it read and made, so that experiments can be run on it."""
 
     node: NodeProto
-    search: Search
+    search: NodeSearch
     known: Feed
 
     @property
-    def where(self) -> str:
-        return label(self.node) + self.search.inside
+    def where(self) -> AtNodes:
+        return AtNodes(label(self.node) + self.search.inside, [self.node.name])
 
     @property
     def inputs(self) -> list[np.ndarray]:
@@ -74,7 +76,7 @@ class Suspect:
         )
 
 
-class Search:
+class NodeSearch:
     """The nodes that some outputs depend on, and the means to run any part of them."""
 
     def __init__(
@@ -103,12 +105,12 @@ class Search:
         self.unseen: CouldNotRun | None = None  # why a node could not be compared
 
     @classmethod
-    def of(cls, patient: Patient, feed: Feed, output: str) -> Search:
+    def of(cls, patient: Patient, feed: Feed, output: str) -> NodeSearch:
         assert patient.model
         return cls(patient, patient.model.graph, feed, [output])
 
     @classmethod
-    def of_body(cls, outer: Suspect, body: GraphProto, feed: Feed, part: str) -> Search:
+    def of_body(cls, outer: Suspect, body: GraphProto, feed: Feed, part: str) -> NodeSearch:
         outputs = [value.name for value in body.output]
         return cls(
             outer.search.patient, body, feed, outputs, outer, f", in {part} of {outer.where}"

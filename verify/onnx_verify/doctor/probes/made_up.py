@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from ...common.child import Feed, Reply
 from ..limits import MAX_INPUT_BYTES, require_within
 from ..patient import Patient, Port
-from ..running.runner import Feed, Reply
 from .inputs import table_sizes
-from .sizes import Axis, GaveUp, Prober, Sizes, dynamic_axes, twins
+from .sizes import AxisSizes, DynamicAxis, GaveUp, SizeTrials, dynamic_axes, twins
 
 # A batch size, the side of a picture, and the length of any other axis. The likeliest come first.
 _GUESSES = [(1, 224, 16), (2, 224, 16), (1, 32, 4), (1, 256, 64), (1, 8, 1)]
@@ -38,7 +38,7 @@ def made_up_values(patient: Patient, shapes: dict[str, tuple[int, ...]], seed: i
     return {port.name: values(port) for port in patient.inputs}
 
 
-def _shapes(patient: Patient, sizes: Sizes) -> dict[str, tuple[int, ...]]:
+def _shapes(patient: Patient, sizes: AxisSizes) -> dict[str, tuple[int, ...]]:
     at = {place: size for axis, size in sizes.items() for place in axis.places}
     shapes = {}
     for port in patient.inputs:
@@ -49,12 +49,12 @@ def _shapes(patient: Patient, sizes: Sizes) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def _bytes(patient: Patient, sizes: Sizes) -> int:
+def _bytes(patient: Patient, sizes: AxisSizes) -> int:
     shapes = _shapes(patient, sizes)
     return sum(math.prod(shapes[p.name]) * np.dtype(p.dtype).itemsize for p in patient.inputs)
 
 
-def _guess_size(port: Port, axis: Axis, batch: int, side: int, length: int) -> int:
+def _guess_size(port: Port, axis: DynamicAxis, batch: int, side: int, length: int) -> int:
     shape = port.shape or []
     if axis.is_named_as_batch:
         return batch
@@ -78,7 +78,7 @@ def _value_of_formula(name: str, known: dict[str, int]) -> int | None:
     return sum(math.prod(known[f] if f in known else int(f) for f in term) for term in terms)
 
 
-def _guesses(patient: Patient, axes: list[Axis]) -> Iterator[Sizes]:
+def _guesses(patient: Patient, axes: list[DynamicAxis]) -> Iterator[AxisSizes]:
     ports = {port.name: port for port in patient.inputs}
     for guess in _GUESSES:
         sizes = {axis: _guess_size(ports[axis.input], axis, *guess) for axis in axes}
@@ -86,18 +86,18 @@ def _guesses(patient: Patient, axes: list[Axis]) -> Iterator[Sizes]:
         yield {axis: _value_of_formula(axis.name, known) or size for axis, size in sizes.items()}
 
 
-def masks_first(patient: Patient, axes: Iterable[Axis]) -> list[Axis]:
+def masks_first(patient: Patient, axes: Iterable[DynamicAxis]) -> list[DynamicAxis]:
     """The axes in the order in which they are likely to depend on other axes."""
     ports = {port.name: port for port in patient.inputs}
 
-    def order(axis: Axis) -> tuple[bool, bool, int]:
+    def order(axis: DynamicAxis) -> tuple[bool, bool, int]:
         rank = len(ports[axis.input].shape or [])
         return axis.position == 0, "mask" not in axis.input.lower(), rank
 
     return sorted(axes, key=order)
 
 
-def _corrections(patient: Patient, sizes: Sizes, error: str) -> Iterator[Sizes]:
+def _corrections(patient: Patient, sizes: AxisSizes, error: str) -> Iterator[AxisSizes]:
     """Sizes that differ from the failed ones in one axis, or in one group of twins."""
     # The size that a node wanted is often in its error, or half of it after a stride of 2.
     quoted = [int(n) for n in dict.fromkeys(re.findall(r"(?<![\w.])\d{1,6}\b", error))]
@@ -109,9 +109,9 @@ def _corrections(patient: Patient, sizes: Sizes, error: str) -> Iterator[Sizes]:
             yield sizes | dict.fromkeys(twins(sizes, axis), size)
 
 
-def search_sizes(prober: Prober, axes: list[Axis]) -> Sizes | None:
+def search_sizes(trials: SizeTrials, axes: list[DynamicAxis]) -> AxisSizes | None:
     """Try each guess. Whenever a new node fails, first try to correct the sizes for that node."""
-    patient = prober.patient
+    patient = trials.patient
     failed_at = set()
     waiting = deque(_guesses(patient, axes))
     most_bytes = max(_MOST_SEARCHED_BYTES, 8 * _bytes(patient, waiting[0]))
@@ -120,7 +120,7 @@ def search_sizes(prober: Prober, axes: list[Axis]) -> Sizes | None:
             sizes = waiting.popleft()
             if _bytes(patient, sizes) > min(most_bytes, MAX_INPUT_BYTES):
                 continue
-            if attempt := prober.attempt(sizes):
+            if attempt := trials.attempt(sizes):
                 return sizes
             if (place := patient.where(attempt.error)) not in failed_at:
                 failed_at.add(place)
@@ -129,7 +129,7 @@ def search_sizes(prober: Prober, axes: list[Axis]) -> Sizes | None:
     return None
 
 
-def _feed(patient: Patient, sizes: Sizes) -> Feed:
+def _feed(patient: Patient, sizes: AxisSizes) -> Feed:
     return made_up_values(patient, _shapes(patient, sizes))
 
 
@@ -147,8 +147,8 @@ def make_up_inputs(patient: Patient) -> tuple[Feed, Reply]:
     reply = patient.run(feed)
 
     if not reply and not reply.died and axes:
-        prober = Prober(patient, lambda sizes: _feed(patient, sizes))
-        if found := search_sizes(prober, axes):
+        trials = SizeTrials(patient, lambda sizes: _feed(patient, sizes))
+        if found := search_sizes(trials, axes):
             feed = _feed(patient, found)
             reply = patient.run(feed)
 

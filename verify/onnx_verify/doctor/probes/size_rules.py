@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ...common.experiments import boundary
 from .sizes import GaveUp
 
 _LARGEST_STEP = 128
@@ -40,11 +41,7 @@ class _Experiments:
         return [size for size in self.bad if self.good[0] < size < self.good[-1]]
 
     def last_that_works(self, good: int, bad: int) -> int:
-        """Halve the distance between the two until they are neighbours."""
-        while abs(good - bad) > 1:
-            middle = (good + bad) // 2
-            good, bad = (middle, bad) if self.works(middle) else (good, middle)
-        return good
+        return boundary(self.works, good, bad)[0]
 
 
 def _survey(good: int, bad: int) -> list[int]:

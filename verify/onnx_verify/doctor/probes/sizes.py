@@ -6,15 +6,14 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
+from ...common.child import Feed
+from ...common.experiments import with_shape
 from ..limits import MAX_ATTEMPTS, MAX_INPUT_BYTES
 from ..patient import Patient
-from ..running.runner import Feed
 
 
 @dataclass(frozen=True)
-class Axis:
+class DynamicAxis:
     """A dynamic axis. Inputs that give it the same name share it."""
 
     name: str
@@ -36,10 +35,10 @@ class Axis:
         return f"axis '{self.name}' of input '{self.input}'"
 
 
-Sizes = dict[Axis, int]
+AxisSizes = dict[DynamicAxis, int]
 
 
-def dynamic_axes(patient: Patient, feed: Feed | None = None) -> list[Axis]:
+def dynamic_axes(patient: Patient, feed: Feed | None = None) -> list[DynamicAxis]:
     """Places that share a name count as separate axes if `feed` gives them different sizes."""
     places: dict[tuple[str, int], list[tuple[str, int]]] = {}
     for port in patient.inputs:
@@ -48,15 +47,15 @@ def dynamic_axes(patient: Patient, feed: Feed | None = None) -> list[Axis]:
                 size = feed[port.name].shape[position] if feed else 0
                 key = name or f"{port.name}[{position}]", size
                 places.setdefault(key, []).append((port.name, position))
-    return [Axis(name, tuple(found)) for (name, _), found in places.items()]
+    return [DynamicAxis(name, tuple(found)) for (name, _), found in places.items()]
 
 
-def sizes_in(patient: Patient, feed: Feed) -> Sizes:
+def sizes_in(patient: Patient, feed: Feed) -> AxisSizes:
     return {axis: feed[axis.input].shape[axis.position] for axis in dynamic_axes(patient, feed)}
 
 
-def resized(feed: Feed, sizes: Sizes) -> Feed | None:
-    """The same values, repeated or cut off, so that they stay valid. None if that is too large."""
+def feed_at(feed: Feed, sizes: AxisSizes) -> Feed | None:
+    """None if the arrays would be too large."""
     shapes = {name: list(array.shape) for name, array in feed.items()}
     for axis, size in sizes.items():
         for name, position in axis.places:
@@ -64,18 +63,10 @@ def resized(feed: Feed, sizes: Sizes) -> Feed | None:
     if sum(math.prod(shapes[name]) * feed[name].itemsize for name in feed) > MAX_INPUT_BYTES:
         return None
 
-    def resize(array: np.ndarray, shape: list[int]) -> np.ndarray:
-        if not array.size:
-            return np.zeros(shape, array.dtype)
-        for position, size in enumerate(shape):
-            if size != array.shape[position]:
-                array = array.take(np.arange(size), position, mode="wrap")
-        return array
-
-    return {name: resize(array, shapes[name]) for name, array in feed.items()}
+    return {name: with_shape(array, shapes[name]) for name, array in feed.items()}
 
 
-def twins(sizes: Sizes, axis: Axis) -> list[Axis]:
+def twins(sizes: AxisSizes, axis: DynamicAxis) -> list[DynamicAxis]:
     """This axis, and others that may be the same axis under another name or without one."""
     return [
         other
@@ -84,11 +75,11 @@ def twins(sizes: Sizes, axis: Axis) -> list[Axis]:
     ]
 
 
-def joint_changes(sizes: Sizes, axis: Axis) -> Iterator[Sizes]:
+def joint_changes(sizes: AxisSizes, axis: DynamicAxis) -> Iterator[AxisSizes]:
     """Ways to enlarge an axis together with others: a mask grows as much as the cache does."""
     step = max(sizes[axis], 1)
 
-    def grown(axes: list[Axis]) -> Sizes:
+    def grown(axes: list[DynamicAxis]) -> AxisSizes:
         return sizes | {one: sizes[one] + step for one in axes}
 
     yield grown(twins(sizes, axis))
@@ -105,7 +96,7 @@ class GaveUp(Exception):
 
 @dataclass(frozen=True)
 class Attempt:
-    sizes: Sizes
+    sizes: AxisSizes
     error: str
     output_shapes: list[tuple[int, ...]]
 
@@ -113,21 +104,21 @@ class Attempt:
         return not self.error
 
 
-class Prober:
+class SizeTrials:
     """Runs the model at one set of sizes after another, and remembers what happened."""
 
-    def __init__(self, patient: Patient, make_feed: Callable[[Sizes], Feed | None]) -> None:
+    def __init__(self, patient: Patient, make_feed: Callable[[AxisSizes], Feed | None]) -> None:
         self.patient, self.make_feed = patient, make_feed
-        self.attempts: dict[frozenset[tuple[Axis, int]], Attempt] = {}
+        self.attempts: dict[frozenset[tuple[DynamicAxis, int]], Attempt] = {}
         self._seconds_left = patient.runner.timeout
 
-    def attempt(self, sizes: Sizes) -> Attempt:
+    def attempt(self, sizes: AxisSizes) -> Attempt:
         key = frozenset(sizes.items())
         if key not in self.attempts:
             self.attempts[key] = self._run(sizes)
         return self.attempts[key]
 
-    def _run(self, sizes: Sizes) -> Attempt:
+    def _run(self, sizes: AxisSizes) -> Attempt:
         if len(self.attempts) >= MAX_ATTEMPTS or self._seconds_left < 0:
             raise GaveUp
         if (feed := self.make_feed(sizes)) is None:

@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from ...common.child import Feed, Reply
+from ...common.findings import Finding
+from ...common.lessons import PORTS, TRIAL
 from ..causes.failures import Failure, explain_failure
 from ..patient import Patient, Trial
 from ..probes.baked import check_sequence_lengths
 from ..probes.inputs import check_inputs, check_shared_axes
 from ..probes.made_up import make_up_inputs
-from ..probes.sizes import Attempt, resized
+from ..probes.sizes import Attempt, feed_at
 from ..queries import random_nodes, training_nodes
-from ..report import EXPORT, PITFALLS, Finding, Report
-from ..running.runner import Feed, Reply
+from ..report import DoctorReport
 from .axes import check_axes
 from .batches import batch_axis, check_batch
 from .output_shapes import check_output_shapes
@@ -22,7 +24,9 @@ def is_repeatable(patient: Patient) -> bool:
     return model is None or not (random_nodes(model) or training_nodes(model))
 
 
-def _record(patient: Patient, trial: Trial, runtime: str, reply: Reply, report: Report) -> bool:
+def _record(
+    patient: Patient, trial: Trial, runtime: str, reply: Reply, report: DoctorReport
+) -> bool:
     if reply:
         trial.outputs[runtime] = reply.value
         report.ran = True
@@ -31,34 +35,34 @@ def _record(patient: Patient, trial: Trial, runtime: str, reply: Reply, report: 
     return bool(reply)
 
 
-def run_trial(patient: Patient, trial: Trial, runtime: str, report: Report) -> bool:
+def run_trial(patient: Patient, trial: Trial, runtime: str, report: DoctorReport) -> bool:
     patient.runner.say(f"running it in {runtime}")
     return _record(patient, trial, runtime, patient.run(trial.feed, runtime), report)
 
 
-def _in_order(patient: Patient, expected: Feed, report: Report) -> list[np.ndarray] | None:
+def _in_order(patient: Patient, expected: Feed, report: DoctorReport) -> list[np.ndarray] | None:
     names = [port.name for port in patient.outputs]
     if len(expected) != len(names):
         message = f"The model has {len(names)} outputs, and {len(expected)} were expected."
         fix = "Give one expected array for each output, in the model's order."
-        report.add([Finding("fault", patient.name, message, fix, PITFALLS)])
+        report.add([Finding("fault", patient.name, message, fix, TRIAL)])
         return None
     return [expected[name] for name in (names if {*names} == {*expected} else expected)]
 
 
-def _made_up_trial(patient: Patient, report: Report) -> Trial | None:
+def _made_up_trial(patient: Patient, report: DoctorReport) -> Trial | None:
     feed, reply = make_up_inputs(patient)
     trial = Trial(feed, made_up=True)
     return trial if _record(patient, trial, patient.runtimes[0], reply, report) else None
 
 
 def _first_trial(
-    patient: Patient, given: Feed | None, expected: Feed | None, report: Report
+    patient: Patient, given: Feed | None, expected: Feed | None, report: DoctorReport
 ) -> Trial | None:
     """The given inputs if they fit, and otherwise made-up ones. None if the model does not run."""
     if odd := [port for port in (*patient.inputs, *patient.outputs) if not port.is_plain]:
         message = "The doctor cannot run it: this is not an array of one of NumPy's number types."
-        report.add([Finding("note", f"'{odd[0].name}'", message, "Compare it by hand.", EXPORT)])
+        report.add([Finding("note", f"'{odd[0].name}'", message, "Compare it by hand.", PORTS)])
         return None
     if given is None or not report.add(check_inputs(patient, given)):
         return _made_up_trial(patient, report)
@@ -72,7 +76,7 @@ def _first_trial(
     return trial
 
 
-def _examine_sizes(patient: Patient, trial: Trial, report: Report) -> list[Attempt]:
+def _examine_sizes(patient: Patient, trial: Trial, report: DoctorReport) -> list[Attempt]:
     """Returns the runs that worked, or none if there is a fault."""
     if check_shared_axes(patient, trial.feed):
         report.not_examined.append("other sizes, because the inputs disagree on a shared axis")
@@ -85,7 +89,9 @@ def _examine_sizes(patient: Patient, trial: Trial, report: Report) -> list[Attem
     return axes.runs if holds else []
 
 
-def _examine_batch(patient: Patient, trial: Trial, runs: list[Attempt], report: Report) -> None:
+def _examine_batch(
+    patient: Patient, trial: Trial, runs: list[Attempt], report: DoctorReport
+) -> None:
     if runs and is_repeatable(patient) and (axis := batch_axis(runs)):
         findings = check_batch(patient, trial, runs, axis)
         if findings is not None:
@@ -97,7 +103,7 @@ def _examine_batch(patient: Patient, trial: Trial, runs: list[Attempt], report: 
 def _further_trials(patient: Patient, first: Trial, runs: list[Attempt]) -> list[Trial]:
     """Inputs at a second size, and inputs that take the other branch of an If."""
     trials = []
-    if len(runs) > 1 and (feed := resized(first.feed, runs[-1].sizes)):
+    if len(runs) > 1 and (feed := feed_at(first.feed, runs[-1].sizes)):
         trials.append(Trial(feed, made_up=True, occasion="at a second size"))
     if any(node.op_type == "If" for node in patient.nodes):
         switches = [n for n, array in first.feed.items() if array.dtype == bool and array.size == 1]
@@ -114,7 +120,7 @@ def _further_trials(patient: Patient, first: Trial, runs: list[Attempt]) -> list
 
 
 def try_out(
-    patient: Patient, given: Feed | None, expected: Feed | None, report: Report
+    patient: Patient, given: Feed | None, expected: Feed | None, report: DoctorReport
 ) -> list[Trial]:
     """Do all that needs only one runtime. Returns the trials that a second one should repeat."""
     if not report.add(check_sequence_lengths(patient)):

@@ -4,18 +4,19 @@ from contextlib import suppress
 
 import numpy as np
 
+from ...common.child import Feed
+from ...common.findings import Finding
+from ...common.lessons import TRIAL
 from ..naming import label
 from ..patient import Patient, Trial
-from ..probes.locate import CouldNotRun, Search
+from ..probes.locate import CouldNotRun, NodeSearch
 from ..probes.made_up import made_up_values
-from ..probes.sizes import Attempt, Axis, resized
-from ..report import PITFALLS, Finding
-from ..running.runner import Feed
+from ..probes.sizes import Attempt, DynamicAxis, feed_at
 from ..tolerance import agree
 from .output_shapes import followed_axis
 
 
-def batch_axis(runs: list[Attempt]) -> Axis | None:
+def batch_axis(runs: list[Attempt]) -> DynamicAxis | None:
     """The axis that is named as the batch, or else a first axis; if it took another size."""
     start = runs[0].sizes
     candidates = [axis for axis in start if axis.is_named_as_batch]
@@ -24,7 +25,7 @@ def batch_axis(runs: list[Attempt]) -> Axis | None:
     return next(changed, None)
 
 
-def _with_other_sample(patient: Patient, feed: Feed, axis: Axis, sample: int) -> Feed:
+def _with_other_sample(patient: Patient, feed: Feed, axis: DynamicAxis, sample: int) -> Feed:
     """A copy in which one sample has other values. Masks and lengths stay valid."""
     other = made_up_values(patient, {name: array.shape for name, array in feed.items()}, seed=1)
     changed = dict(feed)
@@ -47,7 +48,7 @@ def _first_mixing_node(patient: Patient, feeds: list[Feed], output: str, kept: i
         pairs = ((before.take(kept, i), after.take(kept, i)) for i, size in sizes if size > 1)
         return not any(agree(a, b, patient.precision) for a, b in pairs)
 
-    first, second = (Search.of(patient, feed, output).windows() for feed in feeds)
+    first, second = (NodeSearch.of(patient, feed, output).windows() for feed in feeds)
     with suppress(CouldNotRun):
         for (nodes, before), (_, after) in zip(first, second, strict=False):
             for node in nodes:
@@ -56,7 +57,7 @@ def _first_mixing_node(patient: Patient, feeds: list[Feed], output: str, kept: i
     return ""
 
 
-def _finding(axis: Axis, where: str, output: str) -> Finding:
+def _finding(axis: DynamicAxis, where: str, output: str) -> Finding:
     message = (
         f"When one sample along the {axis} was changed, the output '{output}' changed for "
         "another sample too. So a result depends on the other samples in its batch."
@@ -69,11 +70,11 @@ def _finding(axis: Axis, where: str, output: str) -> Finding:
     if not axis.is_named_as_batch:
         message += " If this axis is not a batch, but time for example, that is as it should be."
     # A note, because the original model may do the same on purpose.
-    return Finding("note", where, message, fix, PITFALLS)
+    return Finding("note", where, message, fix, TRIAL)
 
 
 def check_batch(
-    patient: Patient, trial: Trial, runs: list[Attempt], axis: Axis
+    patient: Patient, trial: Trial, runs: list[Attempt], axis: DynamicAxis
 ) -> list[Finding] | None:
     """Change the first sample and watch the last, then the other way round. None: not examined."""
     by_size = sorted(runs, key=lambda run: run.sizes[axis])
@@ -83,7 +84,7 @@ def check_batch(
         found = [i for i in range(len(shape)) if followed_axis(runs, output, i) == axis]
         if len(found) == 1:
             positions[output] = found[0]
-    feed = resized(trial.feed, sizes)
+    feed = feed_at(trial.feed, sizes)
     if not (positions and feed and (before := patient.run(feed))):
         return None
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from ...common.findings import Finding
+from ...common.lessons import BAKED_SIZE, GRAPH_EDITS
 from ..patient import Patient
 from ..probes.baked import BAKED_FIX, fixed_reshapes
-from ..probes.sizes import Attempt, Axis
-from ..report import FORMAT, PITFALLS, Finding
+from ..probes.sizes import Attempt, DynamicAxis
 
 
-def followed_axis(runs: list[Attempt], output: int, position: int) -> Axis | None:
+def followed_axis(runs: list[Attempt], output: int, position: int) -> DynamicAxis | None:
     """The input axis whose size this axis of an output had in every run, as both changed."""
     if any(len(run.output_shapes[output]) <= position for run in runs):
         return None
@@ -31,7 +32,7 @@ def _stays_fixed(patient: Patient, runs: list[Attempt], output: int) -> Iterator
                     f"{position} keeps the size {min(actual)} when '{name}' changes. A size is "
                     f"baked in behind the dynamic {axis}."
                 )
-                yield Finding("fault", reshapes or str(axis), message, BAKED_FIX, PITFALLS)
+                yield Finding("fault", reshapes or str(axis), message, BAKED_FIX, BAKED_SIZE)
 
 
 def _merges_samples(patient: Patient, runs: list[Attempt], output: int) -> Iterator[Finding]:
@@ -53,10 +54,10 @@ def _merges_samples(patient: Patient, runs: list[Attempt], output: int) -> Itera
             )
             if is_batch and before != after:
                 message = f"{seen} The batch size is baked in, so the samples are merged or split."
-                yield Finding("fault", reshapes, message, BAKED_FIX, PITFALLS)
+                yield Finding("fault", reshapes, message, BAKED_FIX, BAKED_SIZE)
             else:
                 message = f"{seen} Unless that is meant, a size is baked in."
-                yield Finding("note", reshapes, message, BAKED_FIX, PITFALLS)
+                yield Finding("note", reshapes, message, BAKED_FIX, BAKED_SIZE)
 
 
 def _misdeclared(patient: Patient, runs: list[Attempt], output: int) -> Iterator[Finding]:
@@ -81,7 +82,7 @@ def _misdeclared(patient: Patient, runs: list[Attempt], output: int) -> Iterator
             )
             if declared == 1:  # exporters take a size of 1 for a constant
                 fix = f"Export again with a size of 2 or more in the example. Or else: {fix}"
-            yield Finding("note", f"output '{port.name}'", message, fix, FORMAT)
+            yield Finding("note", f"output '{port.name}'", message, fix, GRAPH_EDITS)
             return
 
 
@@ -92,7 +93,7 @@ def _check_output(patient: Patient, runs: list[Attempt], output: int) -> list[Fi
             if len(shape := run.output_shapes[output]) != len(port.shape):
                 message = f"It is declared {port.shape_text}, and came out as {list(shape)}."
                 fix = "Give squeeze the axis to remove, or else correct the declared shape."
-                return [Finding("note", f"output '{port.name}'", message, fix, FORMAT)]
+                return [Finding("note", f"output '{port.name}'", message, fix, GRAPH_EDITS)]
     for check in (_stays_fixed, _merges_samples, _misdeclared):
         if findings := list(check(patient, runs, output)):
             return findings

@@ -1,28 +1,33 @@
 """The file fails or differs. Find the line, or the runtime, that is at fault."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 from operator import getitem
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 
-from ..doctor.examination import examine
-from ..doctor.report import Finding
-from ..doctor.running.runner import Feed
-from ..doctor.tolerance import agree
-from ..measuring.comparison import to_array
-from . import causes
-from .advice import BAKED_SIZE, DYNAMIC_AXES, REPAIR, WRONG_EXPORT, Cause
-from .cases import Axes, Case, axis_text, equal_axes
-from .decisions import Decision
-from .exporting import Exported
-from .job import Job
+from ...common.child import Feed
+from ...common.comparison import to_array
+from ...common.findings import Cause, Finding
+from ...common.lessons import REPAIR, TOLERANCE, WRONG_EXPORT
+from ...doctor.examination import examine
+from ...doctor.tolerance import agree
+from ..export.exporting import Exported
+from ..export.known_causes import KEEP_ORIGINAL, blame_decision
+from ..export.recorder import Decision
+from ..given.cases import Case, in_order_of
+from ..job import Job
+from ..user_code.calling import Model
+from ..verdict.trouble import Trouble
+from .judging import Mismatch, may_be_rounding, repair_mismatch, stale
+from .rounding import Rounding
+from .wrong_values import difference
 
 
-def broken_decisions(exported: Exported, case: Case, right: list[Case]) -> list[Decision]:
+def _broken_decisions(exported: Exported, case: Case, right: list[Case]) -> list[Decision]:
     """What the exporter assumed for the cases that are right, and not for this one."""
     broken = [
         one
@@ -30,38 +35,6 @@ def broken_decisions(exported: Exported, case: Case, right: list[Case]) -> list[
         if one.line and not one.holds_for(case.sizes) and all(one.holds_for(c.sizes) for c in right)
     ]
     return sorted(broken, key=lambda one: (bool(one.function), not one.is_number))
-
-
-def of_decision(decision: Decision, symptom: str) -> Finding:
-    cause = causes.of_decision(decision)
-    return cause._replace(message=f"{cause.message} {symptom}").at(decision.line or "subject")
-
-
-def frozen_axes(exported: Exported, cases: list[Case], axes: Axes) -> list[Finding]:
-    """Axes that must be dynamic, and have a fixed size in the file."""
-    findings = []
-    for axis, size in cases[0].sizes.items():
-        if axis in exported.dynamic_axes:
-            continue
-        other = next((case for case in cases if case.sizes[axis] != size), None)
-        if axis in axes:
-            symptom = f"So {axis_text(axis)} has the fixed size {size} in the file."
-            tied = next(group for group in equal_axes(cases, list(axes)) if axis in group)
-            changed = cases[0].sizes | dict.fromkeys(tied, size + 1)
-            broken = [d for d in exported.decisions if d.line and not d.holds_for(changed)]
-            fix = "Give the example a size of 2 or more. If forward needs one size, keep it fixed."
-            unknown = Cause(f"The exporter has frozen a size. {symptom}", fix, BAKED_SIZE)
-            findings += [of_decision(one, symptom) for one in broken[:1]] or [
-                unknown.at(f"input '{axis[0]}'")
-            ]
-        elif other:
-            message = (
-                f"Its axis {axis[1]} is {size} in the example and {other.sizes[axis]} in "
-                f"{other.title}, but it is not declared dynamic."
-            )
-            fix = "Add it to dynamic_shapes, or leave that setting out."
-            findings.append(Cause(message, fix, DYNAMIC_AXES).at(f"input '{axis[0]}'"))
-    return findings
 
 
 def of_repair(symptom: str) -> Finding:
@@ -72,7 +45,7 @@ def of_repair(symptom: str) -> Finding:
     return Cause(f"The repair has changed the model. {symptom}", fix, REPAIR).at("subject")
 
 
-def of_skipped_padding(symptom: str, setting: str) -> Finding:
+def _of_skipped_padding(symptom: str, setting: str) -> Finding:
     message = (
         f"{symptom} Without gradients, PyTorch's transformer layers skip the padding, with "
         "nested tensors. The file computes it, as PyTorch does in training."
@@ -98,7 +71,7 @@ def _values_in_pytorch(program: torch.export.ExportedProgram, case: Case) -> tup
     return {n.name: to_array(v) for n, v in nodes.items()}, {n.name: _operator(n) for n in nodes}
 
 
-def wrong_translation(job: Job, exported: Exported, case: Case, symptom: str) -> Finding | None:
+def _wrong_translation(job: Job, exported: Exported, case: Case, symptom: str) -> Finding | None:
     """The first ONNX node whose result is not that of the PyTorch operator which it stands for."""
     if exported.program is None:
         return None
@@ -113,7 +86,7 @@ def wrong_translation(job: Job, exported: Exported, case: Case, symptom: str) ->
     model.graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for _, name in pairs)
     watched = exported.path.with_name("watched.onnx")
     watched.write_bytes(model.SerializeToString())
-    reply = job.runner.run("", watched, case.feed, task="run bare")
+    reply = job.child.ask("run_without_rules", case.feed, path=watched)
     watched.unlink()
 
     for (node, name), actual in zip(pairs, reply.value or (), strict=False):
@@ -123,7 +96,7 @@ def wrong_translation(job: Job, exported: Exported, case: Case, symptom: str) ->
                 f"The exporter's translation of {operators[twin]} gives another result. "
                 f"It may have dropped an option. {symptom}",
                 "Write this step with simpler operators, for example a mean as a sum and a "
-                f"division. {causes.KEEP_ORIGINAL}",
+                f"division. {KEEP_ORIGINAL}",
                 WRONG_EXPORT,
             )
             return cause.at(exported.lines.get(node.name) or f"node '{node.name}'")
@@ -139,8 +112,70 @@ def ask_the_doctor(
     for fault in examine(
         exported.path, case.feed, expected, timeout=timeout, progress=False
     ).faults:
-        names = re.findall("node '(.*?)'", fault.where)
-        if line := next(filter(None, map(exported.lines.get, names)), None):
+        if line := next(filter(None, map(exported.lines.get, fault.nodes)), None):
             fault = replace(fault, where=str(line), message=f"At {fault.where}: {fault.message}")
         findings.append(replace(fault, message=f"{symptom} {fault.message}".strip()))
     return findings
+
+
+def _without_fast_path(model: Model, case: Case) -> Feed:
+    """Without gradients, nn.TransformerEncoder takes a shortcut that the exporter never takes."""
+    before = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        return in_order_of(list(case.truth), model.first_call(case.tensors))
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)
+
+
+def _is_skipped_padding(job: Job, case: Case, outputs: list[np.ndarray]) -> bool:
+    assert job.reference
+    with suppress(Exception):
+        plain, atol = _without_fast_path(job.reference, case), 1e-4 * max(job.largest.values())
+        paths_differ = difference(list(plain.values()), case.truth, atol, {})
+        return bool(paths_differ) and not difference(outputs, plain, atol, {})
+    return False
+
+
+def _causes(
+    job: Job, exported: Exported, case: Case, right: list[Case], mismatch: Mismatch
+) -> list[Finding]:
+    assert job.reference
+    symptom, outputs = mismatch.text, mismatch.outputs
+    if job.subject and job.original:
+        with suppress(Exception):  # then subject refuses these inputs, and the file with it
+            if (changed := repair_mismatch(job, case)) and not changed.is_unclear:
+                return [of_repair(changed.text)]
+    if outputs and not Rounding(job.reference, case, job.largest).difference(outputs):
+        fix = may_be_rounding("raise atol, or remove it")
+        return [Cause(symptom, fix, TOLERANCE).at("atol")]
+    broken = _broken_decisions(exported, case, right) if right else []
+    if not mismatch.is_in_all:  # then a runtime is the suspect
+        return ask_the_doctor(exported, case, job.child.timeout, symptom) or [
+            blame_decision(one, symptom) for one in broken[:1]
+        ]
+    if outputs and _is_skipped_padding(job, case, outputs):
+        return [_of_skipped_padding(symptom, job.reference.setting)]
+    if broken and (broken[0].is_number or not broken[0].function):
+        return [blame_decision(broken[0], symptom)]
+    if finding := _wrong_translation(job, exported, case, symptom):
+        return [finding]
+    if broken:
+        return [blame_decision(broken[0], symptom)]
+    return ask_the_doctor(exported, case, job.child.timeout, symptom)
+
+
+def explain(
+    job: Job, exported: Exported, case: Case, right: list[Case], mismatch: Mismatch
+) -> list[Finding]:
+    """At least one fault. `right` has the cases on which the file agreed."""
+    if job.stored:
+        message = "The weights are the same, so the code or the inputs have changed."
+        return [stale("subject", f"{message} {mismatch.text}")]
+    job.say("looking for the cause")
+    findings = []
+    with suppress(Trouble):  # the difference stands, even if its cause is out of reach
+        findings = _causes(job, exported, case, right, mismatch)
+    fix = "Look for code that behaves in another way during an export, or for other weights."
+    unknown = Cause(f"{mismatch.text} The cause was not found.", fix, WRONG_EXPORT)
+    return findings or [unknown.at(exported.path.name)]

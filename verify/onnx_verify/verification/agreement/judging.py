@@ -1,31 +1,26 @@
-"""Compare the file's outputs with the truth, and explain a difference."""
+"""Say whether outputs are the right ones, within the user's atol or the default tolerance."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-import torch
 
-from ..doctor.report import Finding
-from ..doctor.running.runner import Feed
-from . import blame
-from .advice import SETTINGS, TOLERANCE, WRONG_EXPORT, Cause
-from .calling import Model
-from .cases import Case, in_order_of
-from .differences import difference, with_ties_in_order
-from .exporting import Exported
-from .job import Job, Version
-from .ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic
+from ...common.findings import Cause, Finding
+from ...common.lessons import SETTINGS, TOLERANCE
+from ..given.cases import Case, in_order_of
+from ..job import Job, Version
+from ..verdict.ledger import NotRun
 from .rounding import Rounding
-from .trouble import Trouble
+from .ties import with_ties_in_order
+from .wrong_values import difference
 
 _NOTICEABLE = 0.1  # of the range of an output's values
-_MAY_BE_ROUNDING = (
-    "That is little, so it may be rounding. If your task allows it, set atol. If you do not need "
-    "this output, name the others in keep_outputs."
-)
+
+
+def may_be_rounding(remedy: str) -> str:
+    return (
+        f"That is little, so it may be rounding. If your task allows it, {remedy}. If you do not "
+        "need this output, name the others in keep_outputs."
+    )
 
 
 @dataclass(frozen=True)
@@ -73,7 +68,7 @@ class Judge:
         return Mismatch(told, outputs, is_unclear)
 
     def unclear(self, mismatch: Mismatch) -> NotRun:
-        fix = _MAY_BE_ROUNDING if self.atol is None else "Remove atol, or lower it."
+        fix = may_be_rounding("set atol") if self.atol is None else "Remove atol, or lower it."
         note = Cause(mismatch.text, fix, TOLERANCE).at("atol", "note")
         return NotRun("The tolerance cannot tell whether the difference is a fault.", [note])
 
@@ -106,97 +101,13 @@ def first_mismatch(job: Job, case: Case) -> Mismatch | None:
     return Mismatch(worst.text, worst.outputs, worst.is_unclear, len(found) == len(job.exact))
 
 
-def _without_fast_path(model: Model, case: Case) -> Feed:
-    """Without gradients, nn.TransformerEncoder takes a shortcut that the exporter never takes."""
-    before = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)
-    try:
-        return in_order_of(list(case.truth), model.first_call(case.tensors))
-    finally:
-        torch.backends.mha.set_fastpath_enabled(before)
-
-
-def _is_skipped_padding(job: Job, case: Case, outputs: list[np.ndarray]) -> bool:
-    assert job.reference
-    with suppress(Exception):
-        plain, atol = _without_fast_path(job.reference, case), 1e-4 * max(job.largest.values())
-        paths_differ = difference(list(plain.values()), case.truth, atol, {})
-        return bool(paths_differ) and not difference(outputs, plain, atol, {})
-    return False
-
-
 def repair_mismatch(job: Job, case: Case) -> Mismatch | None:
     """Does subject differ from original, before any export?"""
     assert job.subject
-    outputs = in_order_of(list(case.truth), job.subject.first_call(case.tensors))
+    outputs = in_order_of(
+        list(case.truth), job.subject.first_call(case.tensors, is_repeat=case in job.cases)
+    )
     if not (mismatch := Judge(job, case).mismatch(list(outputs.values()))):
         return None
     told = f"Already in PyTorch, subject differs from original on {case.title}. {mismatch.text}"
     return Mismatch(told, mismatch.outputs, mismatch.is_unclear)
-
-
-def _causes(
-    job: Job, exported: Exported, case: Case, right: list[Case], mismatch: Mismatch
-) -> list[Finding]:
-    assert job.reference
-    symptom, outputs = mismatch.text, mismatch.outputs
-    if job.subject and job.original:
-        with suppress(Exception):  # then subject refuses these inputs, and the file with it
-            if (changed := repair_mismatch(job, case)) and not changed.is_unclear:
-                return [blame.of_repair(changed.text)]
-    if outputs and not Rounding(job.reference, case, job.largest).difference(outputs):
-        fix = _MAY_BE_ROUNDING.replace("set atol", "raise atol, or remove it")
-        return [Cause(symptom, fix, TOLERANCE).at("atol")]
-    broken = blame.broken_decisions(exported, case, right) if right else []
-    if not mismatch.is_in_all:  # then a runtime is the suspect
-        return blame.ask_the_doctor(exported, case, job.runner.timeout, symptom) or [
-            blame.of_decision(one, symptom) for one in broken[:1]
-        ]
-    if outputs and _is_skipped_padding(job, case, outputs):
-        return [blame.of_skipped_padding(symptom, job.reference.setting)]
-    if broken and (broken[0].is_number or not broken[0].function):
-        return [blame.of_decision(broken[0], symptom)]
-    if finding := blame.wrong_translation(job, exported, case, symptom):
-        return [finding]
-    if broken:
-        return [blame.of_decision(broken[0], symptom)]
-    return blame.ask_the_doctor(exported, case, job.runner.timeout, symptom)
-
-
-def explain(
-    job: Job, exported: Exported, case: Case, right: list[Case], mismatch: Mismatch
-) -> list[Finding]:
-    """At least one fault. `right` has the cases on which the file agreed."""
-    if job.stored:
-        message = "The weights are the same, so the code or the inputs have changed."
-        return [stale("subject", f"{message} {mismatch.text}")]
-    job.say("looking for the cause")
-    findings = []
-    with suppress(Trouble):  # the difference stands, even if its cause is out of reach
-        findings = _causes(job, exported, case, right, mismatch)
-    fix = "Look for code that behaves in another way during an export, or for other weights."
-    unknown = Cause(f"{mismatch.text} The cause was not found.", fix, WRONG_EXPORT)
-    return findings or [unknown.at(exported.path.name)]
-
-
-def _on_given_case(job: Job, exported: Exported, number: int) -> Outcome:
-    case = job.cases[number]
-    if not (mismatch := first_mismatch(job, case)):
-        return Agreed()
-    if mismatch.is_unclear:
-        return Judge(job, case).unclear(mismatch)
-    return Differed(explain(job, exported, case, job.cases[:number], mismatch))
-
-
-def on_given_inputs(job: Job, exported: Exported) -> bool:
-    assert job.reference
-
-    def examinations() -> Iterator[tuple[str, Examination]]:
-        for number, case in enumerate(job.cases):
-            yield f"the file on {case.title}", partial(_on_given_case, job, exported, number)
-
-    atol = job.settings.atol
-    tolerance = "rounding" if atol is None else f"atol={atol:g}"
-    count = f"all {len(job.cases)} sets of inputs" if job.cases[1:] else "the one set of inputs"
-    claim = f"both runtimes agree with {job.reference.setting} within {tolerance}, on {count}"
-    return job.ledger.examine_all(Topic.RUNTIMES, examinations(), claim)

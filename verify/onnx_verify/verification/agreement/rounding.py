@@ -15,10 +15,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from ..doctor.running.runner import Feed
-from .calling import Model
-from .cases import Case, in_order_of
-from .differences import difference, with_ties_in_order
+from ...common.child import Feed
+from ...common.comparison import largest_value
+from ..given.cases import Case, in_order_of
+from ..user_code.calling import Model
+from .ties import with_ties_in_order
+from .wrong_values import difference
 
 OF_VALUE = 1e-4  # each value may be off by this share of itself,
 MARGIN = 16  # and by so many times its movement,
@@ -83,10 +85,6 @@ class _FewerBits(TorchDispatchMode):
         return result
 
 
-def largest_value(array: np.ndarray) -> float:
-    return float(np.abs(array).max(where=np.isfinite(array), initial=0))
-
-
 class Rounding:
     """For one case. The module runs only as often as is needed to explain a difference."""
 
@@ -110,10 +108,9 @@ class Rounding:
             for name, tensor in self.case.tensors.items()
         }
         try:
-            with self.model.trial():
-                outputs = list(
-                    in_order_of(list(truth), self.model.call_with(tensors, mode)).values()
-                )
+            with self.model.trial(is_repeat=True):
+                by_name = self.model.call_with(tensors, mode)
+            outputs = list(in_order_of(list(truth), by_name).values())
         except Exception:  # the module may insist on exact values
             return
         if [one.shape for one in outputs] != [one.shape for one in truth.values()]:

@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ..doctor.report import Finding
-from .advice import TRACING, Cause
-from .calling import Model
-from .cases import Case
-from .differences import alike
-from .lines import Line, line_after_which
-from .snapshot import same_values
-from .values import Tensors
+from ...common.findings import Cause, Finding
+from ...common.lessons import TRACING
+from ...common.lines import Line, line_after_which
+from ..given.cases import Case
+from ..given.nesting import Tensors
+from ..user_code.calling import Model, alike
+from ..user_code.snapshot import same_values
 
 
 class _AfterEachOperator(TorchDispatchMode):

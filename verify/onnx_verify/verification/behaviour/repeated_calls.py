@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..doctor.report import Finding
-from ..doctor.running.runner import Feed
-from .advice import TRACING, Cause
-from .calling import Model
-from .cases import Case
-from .differences import alike
-from .ledger import Agreed, Differed, NotRun, Outcome
-from .lines import Line, line_after_which, watch
-from .reads import is_read
-from .snapshot import Change, Snapshot
+from ...common.child import Feed
+from ...common.findings import Cause, Finding
+from ...common.lessons import TRACING
+from ...common.lines import Line, line_after_which, watch
+from ..given.cases import Case
+from ..user_code.calling import Model, alike
+from ..user_code.snapshot import Change, Snapshot
+from ..verdict.ledger import Agreed, Differed, NotRun, Outcome
+from .state_reads import is_read
 
 _MOST_CALLS, _MOST_SECONDS = 200, 3  # of waiting for an effect that one repeat did not show
 _MOST_SUSPECTS = 20

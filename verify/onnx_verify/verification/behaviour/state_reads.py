@@ -12,10 +12,9 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from .calling import Model
-from .cases import Case
-from .differences import alike
-from .snapshot import Snapshot
+from ..given.cases import Case
+from ..user_code.calling import Model, alike
+from ..user_code.snapshot import Snapshot
 
 _PROPERTIES = {"dtype", "device", "ndim", "dim", "requires_grad", "is_cuda", "__format__"}
 _STATISTICS = {F.batch_norm: "training", F.instance_norm: "use_input_stats"}
@@ -58,9 +57,8 @@ class _Marking(TorchFunctionMode):
         kwargs = kwargs or {}
         result = func(*args, **kwargs)
         used = (args, kwargs)
-        if func in _STATISTICS and kwargs.get(
-            _STATISTICS[func]
-        ):  # it only updates the running ones
+        # With the batch's own statistics, a normalisation only updates the running ones.
+        if func in _STATISTICS and kwargs.get(_STATISTICS[func]):
             used = ((args[0],), {name: kwargs.get(name) for name in ("weight", "bias")})
         if not any(
             torch.is_tensor(one) and _storage(one) in self.marked for one in tree_leaves(used)

@@ -7,18 +7,18 @@ from functools import partial
 import numpy as np
 import torch
 
-from ..doctor.report import WrongCall
-from . import blame, causes
-from .advice import SETTINGS, TOLERANCE, Cause
-from .arguments import writes_into_arguments
-from .behaviour import kept_state, random_draws
-from .calling import Model
-from .cases import in_order_of
-from .comparing import Judge, repair_mismatch
-from .differences import alike
-from .job import Job
-from .ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, unless
-from .lines import line_of_error
+from ...common.findings import Cause, WrongCall
+from ...common.lessons import SETTINGS, TOLERANCE
+from ...common.lines import line_of_error
+from ..agreement.diagnosis import of_repair
+from ..agreement.judging import Judge, repair_mismatch
+from ..export.known_causes import HALF_PRECISION, has_half_precision, of_call
+from ..given.cases import in_order_of
+from ..job import Job
+from ..user_code.calling import Model, alike
+from ..verdict.ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, unless
+from .argument_writes import writes_into_arguments
+from .repeated_calls import kept_state, random_draws
 
 _CONSTANT = 1e-4  # an output whose range is below this share of its values
 
@@ -26,12 +26,11 @@ _CONSTANT = 1e-4  # an output whose range is below this share of its values
 def _call_on_all(job: Job, model: Model) -> Outcome:
     """The first model names the outputs, and the last one gives the truth."""
     names: list[str] = []
-    for case in job.cases:
-        try:
-            outputs = model.first_call(case.tensors)
-        except Exception as error:
-            cause = causes.of_call(error, model, case.title)
-            return Differed([cause.at(line_of_error(error) or model.setting)])
+    results = model.first_calls([case.tensors for case in job.cases])
+    for case, outputs in zip(job.cases, results, strict=False):
+        if isinstance(outputs, Exception):
+            cause = of_call(outputs, model, case.title)
+            return Differed([cause.at(line_of_error(outputs) or model.setting)])
         names = names or list(outputs)
         if not outputs or outputs.keys() != set(names):
             message = (
@@ -44,8 +43,8 @@ def _call_on_all(job: Job, model: Model) -> Outcome:
         case.truth = in_order_of(job.returns, outputs)
     if unknown := [name for name in job.settings.keep_outputs or () if name not in job.returns]:
         raise WrongCall(f"keep_outputs names {unknown}, but the outputs are {job.returns}.")
-    if model is job.subject and causes.has_half_precision(model, (torch.bfloat16,)):
-        return Differed([causes.HALF_PRECISION.at("subject")])
+    if model is job.subject and has_half_precision(model, (torch.bfloat16,)):
+        return Differed([HALF_PRECISION.at("subject")])
     return Agreed()
 
 
@@ -56,7 +55,7 @@ def record_truth(job: Job) -> bool:
     is_clear = all(job.ledger.examine(Topic.BEHAVIOUR, *call) for call in calls)
     # Loading and compiling take longer the larger the model is, and so does a call.
     seconds = min(round(40 + 300 * (time.monotonic() - started)), 900)
-    job.runner.timeout = job.watchdog.seconds = job.settings.timeout or seconds
+    job.child.timeout = job.watchdog.seconds = job.settings.timeout or seconds
     return is_clear
 
 
@@ -76,12 +75,12 @@ def _repair(job: Job) -> Outcome:
         if mismatch := repair_mismatch(job, case):
             if mismatch.is_unclear:
                 return Judge(job, case).unclear(mismatch)
-            return Differed([blame.of_repair(mismatch.text)])
+            return Differed([of_repair(mismatch.text)])
     return Agreed("subject equals original in PyTorch")
 
 
 def _weak(cause: Cause, place: str) -> NotRun:
-    return NotRun(cause.message, [cause.at(place, "note")])
+    return NotRun(cause.explanation, [cause.at(place, "note")])
 
 
 def _variety(job: Job) -> Outcome:
@@ -130,7 +129,7 @@ def _examinations(job: Job) -> Iterator[tuple[str, Examination]]:
     for name in sorted(job.models[0].left_out):
         yield f"'{name}'", _left_out("It is no tensor, and is not in the file.")
     if any(hasattr(module, "generate") for module in job.models[0].modules):
-        yield "generate()", _left_out("The file is one forward pass (see chapter 13).")
+        yield "generate()", _left_out("The file is one forward pass.")
 
 
 def examine_behaviour(job: Job) -> None:

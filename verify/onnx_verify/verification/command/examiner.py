@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..doctor.report import WrongCall
-from ..processes import end_with_parent
-from .command import CRASH_LOG, Finished
-from .ledger import Agreed, Ledger, Outcome, Topic
-from .result import Result
-from .watchdog import Watchdog
+from ...common.findings import WrongCall
+from ...common.processes import end_with_parent
+from ..user_code.watchdog import Watchdog
+from ..verdict.ledger import Agreed, Ledger, Outcome, Topic
+from ..verdict.result import Result
+from .supervisor import CRASH_LOG, Finished
 
 
 def main(folder: Path, file: Path, out: Path, *, check: bool) -> None:
@@ -34,9 +34,11 @@ def main(folder: Path, file: Path, out: Path, *, check: bool) -> None:
 
     def load() -> Outcome:
         print("Loading PyTorch and your settings.", flush=True)
-        from . import routine, settings
+        from .. import routine
+        from ..given.settings import Settings
+        from .settings_file import read_settings
 
-        loaded.update(settings=settings.Settings(**settings.read_settings(file, watchdog)))
+        loaded.update(settings=Settings(**read_settings(file, watchdog)))
         loaded.update(examine=routine.examine)
         result.title = loaded["settings"].title
         tell(result.title)

@@ -9,7 +9,6 @@ import queue
 import re
 import signal
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,19 +18,19 @@ from typing import IO
 
 import psutil
 
-from ..doctor.report import WrongCall
-from ..processes import end_family, family, resident_bytes
-from . import trouble
-from .advice import REPAIR, Cause
-from .ledger import Differed, Entry, Outcome, Started, Topic, not_run
-from .lines import Line
-from .result import Result
-from .shipping import Release, ship
-from .trouble import Trouble
-from .watchdog import Running, timed_out
+from ...common.findings import Cause, WrongCall
+from ...common.lessons import REPAIR
+from ...common.lines import Line
+from ...common.machine import KILLED, MORE_MEMORY
+from ...common.processes import end_family, family, python_running, resident_bytes
+from ..folder.shipping import Release, ship
+from ..user_code.watchdog import Running, timed_out
+from ..verdict import trouble
+from ..verdict.ledger import Differed, Entry, Outcome, Started, Topic, not_run
+from ..verdict.result import Result
+from ..verdict.trouble import Trouble
 
 CRASH_LOG = "crash.log"
-_KILLED = -9  # the exit status of a process that Linux ends for lack of memory
 _MEMORY_SHARE = 0.95  # of the memory that is free at the start
 _TIDYING_SECONDS = 10  # for what the settings do when their process ends
 
@@ -74,7 +73,7 @@ def _follow(child: subprocess.Popen[bytes], progress: _Progress) -> bool:
                 return False
             if resident_bytes(family(child.pid)) > most_bytes:
                 told = f"It was stopped for using over {most_bytes / 1e9:.1f} GB of memory."
-                raise Trouble(told, trouble.MORE_MEMORY) from None
+                raise Trouble(told, MORE_MEMORY) from None
             continue
         match message:
             case Started():
@@ -107,9 +106,9 @@ def _outcome_of_death(progress: _Progress, status: int, log: str) -> Outcome:
     what = running.what or "verify itself"
     if log.startswith("Timeout"):
         return not_run(timed_out(what, running.seconds, place), what)
-    if status == _KILLED:
+    if status == KILLED:
         told = f"{what.capitalize()} was killed, as the system does when memory runs out."
-        return not_run(Trouble(told, trouble.MORE_MEMORY), what)
+        return not_run(Trouble(told, MORE_MEMORY), what)
     how = f"crashed ({signal.strsignal(-status)})" if status < 0 else "exited"
     told = f"{what.capitalize()} {how}, and ended the process with the status {status}."
     if limited := trouble.of_address_limit(told):
@@ -123,7 +122,7 @@ def _outcome_of_death(progress: _Progress, status: int, log: str) -> Outcome:
 
 
 def _examine(progress: _Progress, arguments: list[str], folder: Path) -> None:
-    line = [sys.executable, "-P", "-m", f"{__package__}.examiner", str(folder), *arguments]
+    line = [*python_running(f"{__package__}.examiner"), str(folder), *arguments]
     child = subprocess.Popen(line, stdout=subprocess.PIPE)
     try:
         if _follow(child, progress):

@@ -16,16 +16,16 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
-from ..doctor.report import Finding, Severity
-from ..exporter_state import dynamic_recurrent_layers
-from ..measuring.failures import quiet
-from . import causes
-from .advice import Cause
-from .calling import Flat, Model
-from .cases import Axes, Case, differing_axes, tensors_in, with_tensors
-from .decisions import Decision, recording
+from ...common.findings import Cause, Finding, Severity
+from ...common.lines import Line, line_of_error, line_of_frame, owner
+from ...common.messages import quiet
+from ..given.cases import Axes, Case, differing_axes, tensors_in, with_tensors
+from ..user_code.calling import Flat, Model
+from . import known_causes
 from .exporting import shapes_argument
-from .lines import Line, line_of_error, line_of_frame, owner
+from .known_causes import NUMPY, of_decision, of_export
+from .recorder import Decision, recording
+from .recurrent import dynamic_recurrent_layers
 
 _MOST_SUBMODULES = 30
 
@@ -91,13 +91,13 @@ def _draft(flat: Flat, cases: list[Case], axes: Axes) -> Draft:
         except Exception:  # a draft's own error need not be one of the real export
             draft.is_whole = False
 
-    draft.obstacles = dict.fromkeys(exits.to_numpy, causes.NUMPY)
+    draft.obstacles = dict.fromkeys(exits.to_numpy, NUMPY)
     draft.is_whole &= not exits.to_numpy
     for decision in decisions:
         if decision.line and _is_obstacle(decision, cases, bool(exits.to_numpy)):
             is_conversion = decision.is_number and decision.line in exits.lengths
             found = draft.conversions if is_conversion else draft.obstacles
-            found.setdefault(decision.line, causes.of_decision(decision))
+            found.setdefault(decision.line, of_decision(decision))
     return draft
 
 
@@ -143,7 +143,11 @@ def _submodules_alone(model: Model, cases: list[Case]) -> Iterator[Draft]:
 
 def exits_to_numpy(model: Model, cases: list[Case], axes: Axes) -> list[Finding]:
     obstacles = _drafted(model, model.flat, cases, axes).obstacles
-    return [one.at(line or model.setting) for line, one in obstacles.items() if one is causes.NUMPY]
+    return [
+        one.at(line or model.setting)
+        for line, one in obstacles.items()
+        if one is known_causes.NUMPY
+    ]
 
 
 def explain_failure(error: Exception, model: Model, cases: list[Case], axes: Axes) -> list[Finding]:
@@ -164,7 +168,7 @@ def explain_failure(error: Exception, model: Model, cases: list[Case], axes: Axe
     # An error without a line, such as "a static shape was inferred", sums up the lines found here.
     line = line_of_error(error)
     if line or not (obstacles or conversions):
-        finding = causes.of_export(error, line).at(line or model.setting)
+        finding = of_export(error, line).at(line or model.setting)
         obstacles = {line and line.innermost: finding} | obstacles
     severity: Severity = "note" if obstacles else "fault"
     rest = (pair for place, pair in conversions.items() if place not in obstacles)

@@ -12,15 +12,15 @@ from onnx_ir.passes.common import (
     NameFixPass,
 )
 
-from ..exporter_state import dynamic_recurrent_layers
-from ..measuring.failures import quiet
-from ..run_model import Record
-from .calling import Model
-from .cases import Axes, Case
-from .decisions import Decision, recording
-from .lines import Line
+from ...common.lines import Line
+from ...common.messages import quiet
+from ...run_model import Record
+from ..given.cases import Axes, Case
+from ..given.conditions import Axis
+from ..user_code.calling import Model
 from .lookups import lookups_in
-from .sizes.conditions import Axis
+from .recorder import Decision, recording
+from .recurrent import dynamic_recurrent_layers
 
 OPSET = 20
 

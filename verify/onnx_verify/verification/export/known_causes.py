@@ -1,15 +1,17 @@
 """An error or a decision of the exporter, in plain words, with its repair."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from ..measuring.failures import full_message
-from .advice import (
+from ...common.findings import Cause, Finding
+from ...common.lessons import (
     BAKED_SIZE,
     CONTROL_FLOW,
     LOOPS,
+    MANUAL,
     NMS,
     REPAIR,
     SETTINGS,
@@ -17,17 +19,19 @@ from .advice import (
     TRACING,
     TRANSLATION,
     TYPES,
-    Cause,
 )
-from .calling import Model
-from .decisions import Decision
-from .lines import Line, chain_of
-from .watchdog import Exited
+from ...common.lines import Line
+from ...common.messages import chain_of, full_message
+from ..user_code.calling import Model
+from ..user_code.watchdog import Exited
+from .recorder import Decision
 
 KEEP_ORIGINAL = "Then set original to the module as it is now, so that the repair is tested."
 LEGACY = (
     "export by hand with dynamo=False, set subject to that file, and set original to the module"
 )
+ASK_THE_DOCTOR = "Examine the file alone, with `onnx-verify doctor FILE`."
+_PATCH = f"For torchvision's detectors, {MANUAL} has a patch to paste into your settings."
 NUMPY = Cause(
     "This line hands a tensor to NumPy, and the exporter records only PyTorch's operations. It "
     "fails here, or it swaps NumPy for an imitation that covers only a part of it.",
@@ -96,14 +100,13 @@ _LIBRARY_FILES = {
     "torchvision/ops/boxes.py": Cause(
         "torchvision's batched_nms chooses its method by the number of boxes, which depends on the "
         "values. The exporter does not know them.",
-        "Move each class's boxes apart by an offset, and call nms once. docs/verify.md has a patch "
-        "for torchvision's detectors, to paste into your settings.",
+        f"Move each class's boxes apart by an offset, and call nms once. {_PATCH}",
         NMS,
     ),
     "torchvision/ops/poolers.py": Cause(
         "torchvision's region pooling needs the number of regions as a Python number, and that "
         "number depends on the values.",
-        "docs/verify.md has a patch for torchvision's detectors, to paste into your settings.",
+        f"Pool every region at every level, and choose among the results with a mask. {_PATCH}",
         NMS,
     ),
 }
@@ -133,18 +136,17 @@ def of_call(error: BaseException, model: Model, title: str) -> Cause:
     if isinstance(error, Exited):
         fix = "Raise an ordinary error there, and give inputs that the model accepts."
     cause = _known(error) or Cause("", fix, SETTINGS)
-    return cause._replace(message=f"{start} {cause.message}".strip())
+    return replace(cause, explanation=f"{start} {cause.explanation}".strip())
 
 
 def of_export(error: BaseException, line: Line | None) -> Cause:
     unknown = Cause(
         "The export fails here.",
-        "Look the message up in docs/advice-and-errors.md, or write this step in another way. "
-        f"{KEEP_ORIGINAL} As a last resort, {LEGACY}.",
+        f"Write this step in another way. {KEEP_ORIGINAL} As a last resort, {LEGACY}.",
         REPAIR,
     )
     cause = _in_known_library(line) or _known(error) or unknown
-    return cause._replace(message=f"{cause.message} PyTorch says: {gist(error)}")
+    return replace(cause, explanation=f"{cause.explanation} PyTorch says: {gist(error)}")
 
 
 def of_decision(decision: Decision) -> Cause:
@@ -195,3 +197,7 @@ def of_decision(decision: Decision) -> Cause:
 
 def has_half_precision(model: Model, kinds: tuple[torch.dtype, ...]) -> bool:
     return any(one.dtype in kinds for module in model.modules for one in module.parameters(False))
+
+
+def blame_decision(decision: Decision, symptom: str) -> Finding:
+    return of_decision(decision).at(decision.line or "subject", evidence=symptom)

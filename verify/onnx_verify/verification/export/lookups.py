@@ -6,10 +6,10 @@ negative index always counts from the end.
 
 import onnx_ir as ir
 
-from ..run_model import Record
+from ...common.graphs import READS_ONLY_THE_SHAPE
+from ...run_model import Record
 
 _LOOKUPS = ("Gather", "GatherElements", "ScatterElements")
-_READS_ONLY_THE_SHAPE = ("Shape", "Size")
 _NO_NEGATIVE_INDEX = ("embedding", "index_select", "gather", "scatter", "scatter_add")
 
 
@@ -19,7 +19,7 @@ def _sources(graph: ir.Graph, *, by_values: bool) -> dict[ir.Value, frozenset[st
         value: frozenset([str(value.name)]) for value in graph.inputs if not value.is_initializer()
     }
     for node in graph:
-        if by_values and node.op_type in _READS_ONLY_THE_SHAPE:
+        if by_values and node.op_type in READS_ONLY_THE_SHAPE:
             continue
         read = [value for one in (node, *_nodes_inside(node)) for value in one.inputs]
         if names := frozenset().union(*(found.get(value, ()) for value in read if value)):

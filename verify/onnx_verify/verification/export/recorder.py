@@ -20,8 +20,9 @@ import torch
 from torch._guards import TracingContext
 from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_unbacked_symbols
 
-from .lines import Line, frames_of_model, line_of_frame, owner
-from .sizes.conditions import Axis, Condition, Sizes
+from ...common.lines import Line, frames_of_model, line_of_frame, owner
+from ...run_model import Sizes
+from ..given.conditions import Axis, Condition
 
 _SYMBOL_FILES = ("sym_node.py", "symbolic_shapes.py", "__init__.py")
 # In each attempt of the exporter. The body of a loop or a branch has arguments with other names.
@@ -30,9 +31,7 @@ _INPUT_AXIS = re.compile(r"L\['(?:tensors|flat_args)'\]\[(\d+)\]\.size\(\)\[(\d+
 
 @dataclass(frozen=True)
 class Decision:
-    condition: (
-        Condition | None
-    )  # what was assumed. None if it is not about the inputs' sizes alone.
+    condition: Condition | None  # what was assumed, if that is about the inputs' sizes alone
     line: Line | None
     function: str  # the PyTorch function that asked, or empty if it was plain Python
     is_number: bool  # or else a yes or no

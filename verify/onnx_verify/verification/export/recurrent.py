@@ -1,4 +1,4 @@
-"""Clear what an export leaves behind in the process. PyTorch has no public way that works."""
+"""Export an LSTM or a GRU with a dynamic time axis. PyTorch has no public way that works."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,13 +31,3 @@ def dynamic_recurrent_layers() -> Iterator[None]:
         _patches.register_gru_while_loop_decomposition(),
     ):
         yield
-
-
-def forget_symbolic(operator: str) -> None:
-    """Remove an operator, such as "mine::cube_root", from the legacy exporter's global table.
-
-    `unregister_custom_op_symbolic` leaves an empty entry, on which the next export fails.
-    """
-    from torch.onnx._internal.torchscript_exporter.registration import registry
-
-    registry._registry.pop(operator, None)

@@ -7,21 +7,22 @@ from pathlib import Path
 import onnx_ir as ir
 import torch
 
-from ..doctor.admission.weights import side_files
-from ..loading.graphs import as_model
-from ..run_model import INCOMING, MANIFEST, Record, has_hash, read_file
-from . import comparing
-from .advice import SETTINGS, Cause
-from .calling import Model
-from .comparing import stale
-from .exporting import describe
-from .folder import SCRIPT, file_hash, read_manifest
-from .job import Job, Version
-from .ledger import Agreed, Differed, NotRun, Outcome, Topic, unless
-from .lossy import Admission
-from .sizes.limits import Limit
-from .sizes.probing import at_other_sizes
-from .tables import outside_tables
+from ...common.findings import Cause
+from ...common.graphs import as_model
+from ...common.lessons import SETTINGS
+from ...doctor.admission.weights import side_files
+from ...run_model import INCOMING, MANIFEST, Record, has_hash, read_file
+from ..agreement.given_inputs import on_given_inputs
+from ..agreement.judging import stale
+from ..export.exporting import describe
+from ..given.limits import Limit
+from ..indices import outside_tables
+from ..job import Job, Version
+from ..sizes.probing import at_other_sizes
+from ..user_code.calling import Model
+from ..verdict.ledger import Agreed, Differed, NotRun, Outcome, Topic, unless
+from ..versions.lossy import Admission
+from .storage import SCRIPT, file_hash, read_manifest
 
 _FIRST_FORMAT = Cause(
     f"This folder's {SCRIPT} checks neither its files nor its inputs, and threads cannot share it.",
@@ -30,10 +31,14 @@ _FIRST_FORMAT = Cause(
 )
 
 
+def _as_module(model: Model) -> torch.nn.Module:
+    is_module = isinstance(model.code, torch.nn.Module)
+    return model.code if is_module else torch.nn.ModuleList(model.modules)
+
+
 def _weight_hashes(model: Model) -> dict[str, str]:
     """A hash for each parameter and each buffer, by name."""
-    is_module = isinstance(model.code, torch.nn.Module)
-    code = model.code if is_module else torch.nn.ModuleList(model.modules)
+    code = _as_module(model)
     hashes = {}
     for name, tensor in (*code.named_parameters(), *code.named_buffers()):
         raw = tensor.detach().cpu().to_dense().contiguous().reshape(-1).view(torch.uint8).numpy()
@@ -68,10 +73,29 @@ def _files(job: Job, out: Path) -> Outcome:
     return unless(findings, "each file is as it was verified")
 
 
+def _changed_weights(now: dict[str, str], then: dict[str, str], buffers: set[str]) -> list[str]:
+    """A library's next release may rename weights, and add or drop a buffer such as a mask.
+
+    So a new name is matched by its content. Whether a new buffer or a dropped tensor matters shows
+    when the outputs are compared.
+    """
+    renamed = {content for name, content in then.items() if name not in now}
+    changed = []
+    for name, content in now.items():
+        is_same = then[name] == content if name in then else content in renamed or name in buffers
+        if not is_same:
+            changed.append(name)
+    return changed
+
+
 def _weights(job: Job, manifest: Record) -> Outcome:
     now, then = source_hashes(job), manifest["weights"]
-    if not (changed := [name for name in now | then if now.get(name) != then.get(name)]):
-        return Agreed("the weights are those that were exported")
+    buffers = {name for name, _ in _as_module(job.models[0]).named_buffers()}
+    if not (changed := _changed_weights(now, then, buffers)):
+        claim = "the weights are those that were exported"
+        if now.keys() != then.keys():
+            claim += ", but some tensors were renamed, added or dropped"
+        return Agreed(claim)
     names = ", ".join(changed[:5]) + (f" and {len(changed) - 5} more" if changed[5:] else "")
     return Differed(
         [stale("subject", f"The weights have changed, and the files have not: {names}.")]
@@ -121,7 +145,7 @@ def check_folder(job: Job, out: Path) -> None:
     job.set_rules(manifest if is_current else exported.rules | {"lookups": []})
     # What the module refuses is found anew, as today's code may refuse other sizes.
     job.limits += [Limit.of_record(one) for one in job.rules["limits"] if one["kind"] != "module"]
-    if not (comparing.on_given_inputs(job, exported) and at_other_sizes(job, exported)):
+    if not (on_given_inputs(job, exported) and at_other_sizes(job, exported)):
         return
     if is_current:
         outside_tables(job)

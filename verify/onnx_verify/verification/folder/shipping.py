@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .. import run_model
-from . import folder
-from .advice import SETTINGS, Cause
-from .ledger import Agreed, Entry, Ledger, Outcome, Topic
-from .result import Result
+from ... import run_model
+from ...common.findings import Cause
+from ...common.lessons import SETTINGS
+from ...run_model import Record
+from ..verdict.ledger import Agreed, Entry, Ledger, Outcome, Topic
+from ..verdict.result import Result
+from . import storage
 
 _EDITED = Cause("You had edited this file, so it was kept.", "Delete it if you wish.", SETTINGS)
 
@@ -15,7 +17,7 @@ _EDITED = Cause("You had edited this file, so it was kept.", "Delete it if you w
 @dataclass(frozen=True)
 class Release:
     files: list[Path]  # the models, in the temporary folder
-    manifest: folder.Manifest
+    manifest: Record
     machine: str  # the CPU and the libraries
 
 
@@ -27,7 +29,7 @@ def _report(result: Result, release: Release) -> str:
     return f"{result.text(notes)}\n\n{release.machine}\n"
 
 
-def _requirements(manifest: folder.Manifest) -> str:
+def _requirements(manifest: Record) -> str:
     chosen = manifest["versions"][manifest["chosen"]]["requires"]
     others = {line for one in manifest["versions"].values() for line in one["requires"]} - {*chosen}
     lines = [f"# For the chosen version, {manifest['chosen']}:", *chosen, "# For the others:"]
@@ -37,14 +39,14 @@ def _requirements(manifest: folder.Manifest) -> str:
 def ship(result: Result, release: Release, out: Path) -> None:
     def write() -> Outcome:
         texts = {
-            folder.SCRIPT: Path(run_model.__file__).read_text(encoding="utf-8"),
-            folder.REQUIREMENTS: _requirements(release.manifest),
-            folder.REPORT: _report(result, release),
+            storage.SCRIPT: Path(run_model.__file__).read_text(encoding="utf-8"),
+            storage.REQUIREMENTS: _requirements(release.manifest),
+            storage.REPORT: _report(result, release),
         }
         paths = [release.files[0].with_name(name) for name in texts]
         for path, text in zip(paths, texts.values(), strict=True):
             path.write_text(text, encoding="utf-8", newline="\n")
-        names, kept = folder.ship(out, release.files + paths, release.manifest)
+        names, kept = storage.ship(out, release.files + paths, release.manifest)
         result.files = [str(out / name) for name in names]
         return Agreed(findings=[_EDITED.at(str(path), "note") for path in kept])
 

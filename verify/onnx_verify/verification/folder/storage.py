@@ -6,7 +6,6 @@ places, so a run that is killed at any moment leaves the old release or the new 
 """
 
 import hashlib
-import itertools
 import json
 import os
 import shutil
@@ -14,21 +13,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
 
 from filelock import FileLock
 
-from ..doctor.report import WrongCall
-from ..run_model import INCOMING, MANIFEST, has_hash, read_file
-from ..saving import replacing, save
+from ...common.findings import WrongCall
+from ...common.saving import next_free, replacing, save
+from ...run_model import INCOMING, MANIFEST, Record, has_hash, read_file
 
 FORMAT = 2
 REPORT, SCRIPT, REQUIREMENTS = "report.txt", "run_model.py", "requirements.txt"
-RULES = "rules.json"  # in the temporary folder: the part of the manifest that checks a call
-_MAKER = "onnx-course verify"
+_MAKER = "onnx-course verify"  # marks the format, whichever command wrote it
 _DRAFT, _LOCK = ".incoming-draft", ".incoming-lock"
 _GRAPHS = (".onnx", ".xml")
-Manifest = dict[str, Any]
 
 
 def file_hash(path: Path) -> str:
@@ -36,7 +32,7 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _parsed(content: bytes) -> Manifest | None:
+def _parsed(content: bytes) -> Record | None:
     """None if it is another program's."""
     try:
         manifest = json.loads(content)
@@ -47,13 +43,15 @@ def _parsed(content: bytes) -> Manifest | None:
     return manifest if is_ours and is_inside else None
 
 
-def read_manifest(out: Path) -> Manifest | None:
+def read_manifest(out: Path) -> Record | None:
     try:
         manifest = _parsed(read_file(out, MANIFEST))
     except (FileNotFoundError, NotADirectoryError):
         return None
     if manifest and manifest.setdefault("format", 1) > FORMAT:
-        raise WrongCall(f"{out} was written by a newer verify. Update the course first.")
+        raise WrongCall(
+            f"{out} was written by a newer verify. Update onnx-verify, or the course, first."
+        )
     return manifest
 
 
@@ -96,8 +94,7 @@ def _one_run_at_a_time(out: Path) -> Iterator[None]:
 def _keep_if_edited(path: Path, written: str) -> list[Path]:
     if not path.is_file() or has_hash(path.name, path.read_bytes(), written):
         return []
-    names = (path.with_name(f"{path.name}.edited-{number}") for number in itertools.count(1))
-    kept = next(name for name in names if not name.exists())
+    kept = next_free(path.with_name(f"{path.name}.edited-"))
     with replacing(kept) as draft:
         shutil.copyfile(path, draft)
     return [kept]
@@ -121,7 +118,7 @@ def _move_in(out: Path) -> None:
     shutil.rmtree(incoming, ignore_errors=True)
 
 
-def ship(out: Path, files: list[Path], contents: Manifest) -> tuple[list[str], list[Path]]:
+def ship(out: Path, files: list[Path], contents: Record) -> tuple[list[str], list[Path]]:
     """Replace our earlier files. Returns the new names, and copies of what the user had edited."""
     with _one_run_at_a_time(out):
         _move_in(out)  # the last run may have been killed

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..doctor.report import Finding, WrongCall
-from ..doctor.running.runner import Feed
-from .advice import SETTINGS, TYPES, Cause
+from ...common.child import Feed
+from ...common.findings import Cause, Finding, WrongCall
+from ...common.lessons import SETTINGS, TYPES
+from .conditions import Axis
+from .nesting import Tensors, named, rebuilt
 from .settings import WHERE_INPUTS_DIFFER, Inputs
-from .sizes.conditions import Axis
-from .values import Tensors, named, rebuilt
 
 Axes = dict[Axis, Any]  # for each dynamic axis, a name or a torch.export.Dim
 
@@ -32,6 +32,7 @@ class Case:
     title: str
     tensors: Tensors
     truth: Feed = field(default_factory=dict)
+    is_example: bool = False  # it is the setting `inputs`
 
     @property
     def feed(self) -> Feed:

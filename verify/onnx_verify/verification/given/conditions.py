@@ -9,10 +9,9 @@ from typing import Any
 import sympy
 from torch.utils._sympy.printers import PythonPrinter
 
-from ...run_model import condition
+from ...run_model import Sizes, condition
 
 Axis = tuple[str, int]  # an input's name, and a place in its shape
-Sizes = dict[Axis, int]
 
 
 class _Printer(PythonPrinter):

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import sympy
 
-from ...doctor.report import WrongCall
-from ...run_model import Record
-from ..cases import Axes, Case
-from .conditions import Axis, Condition, Sizes, size_code
+from ...common.findings import WrongCall
+from ...run_model import Record, Sizes
+from .cases import Axes, Case
+from .conditions import Axis, Condition, size_code
 
 _REASONS = {
     "module": "The PyTorch module refuses such sizes too",

@@ -10,6 +10,4 @@ Their tools:
     tracing      The conditions on sizes that a model meets on one path through its code.
     search       Find sizes that break one condition and keep those before it.
     resizing     Make inputs of those sizes from the given ones.
-    limits       The sizes that the folder refuses.
-    conditions   A condition on sizes, in a form that the folder can evaluate too.
 """

@@ -1,11 +1,12 @@
 """The paths through each model's code that are known so far. A new one brings new assumptions."""
 
-from ..advice import SIZE_BRANCH, Cause
-from ..calling import Model
-from ..cases import Case
-from ..exporting import Exported
-from ..ledger import Agreed, NotRun, Outcome
-from ..trouble import Trouble
+from ...common.findings import Cause
+from ...common.lessons import SIZE_BRANCH
+from ..export.exporting import Exported
+from ..given.cases import Case
+from ..user_code.calling import Model
+from ..verdict.ledger import Agreed, NotRun, Outcome
+from ..verdict.trouble import Trouble
 from .space import ADD_AN_INPUT, Space, Unsettled
 from .tracing import Method, Trace, trace
 
@@ -79,4 +80,5 @@ class Paths:
         cause = Cause(f"On {case.title}, {because}", ADD_AN_INPUT, SIZE_BRANCH)
         # An original need not be exportable. Far sizes are tried in place of its branches.
         is_needed = model is self.job.subject
-        return NotRun(because, [cause.at(model.setting, "note")] * is_needed, is_needed)
+        notes = [cause.at(model.setting, "note")] if is_needed else []
+        return NotRun(because, notes, is_needed)

@@ -11,20 +11,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from .. import comparing
-from ..advice import SIZE_BRANCH, Cause
-from ..calling import Model
-from ..cases import Case, axis_text
-from ..exporting import Exported
+from ...common.findings import Cause
+from ...common.lessons import SIZE_BRANCH
+from ...run_model import Sizes
+from ..agreement.diagnosis import explain
+from ..agreement.judging import first_mismatch, holds_nan
+from ..export.exporting import Exported
+from ..given.cases import Case, axis_text
+from ..given.conditions import Axis
+from ..given.limits import narrowed
 from ..job import Job
-from ..ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, not_run
-from ..trouble import Trouble
-from .conditions import Axis, Sizes
-from .limits import narrowed
+from ..user_code.calling import Model
+from ..verdict.ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, not_run
+from ..verdict.trouble import Trouble
 from .paths import Paths
 from .refusals import Refusals
 from .resizing import count_values
-from .search import Search, spread
+from .search import SizeSearch, spread
 from .space import ADD_AN_INPUT, FEW_VALUES, MOST_VALUES, Space, Unsettled, Untraced
 from .tracing import Assumption, Method, Trace, require_working_recorder
 
@@ -72,15 +75,15 @@ class Prober:
             return self.refusals.learn_from(case, error)
         self.last_seconds = time.monotonic() - started
 
-        mismatch = comparing.first_mismatch(self.job, case)
+        mismatch = first_mismatch(self.job, case)
         if mismatch and mismatch.is_unclear:
             return NotRun(mismatch.text, is_needed=False)
         if mismatch and self.refusals.ties(sizes):
             return Agreed()
         if mismatch:
             told = replace(mismatch, text=f"It agrees at the sizes that you gave. {mismatch.text}")
-            return Differed(comparing.explain(self.job, self.exported, case, self.job.cases, told))
-        if comparing.holds_nan(case):
+            return Differed(explain(self.job, self.exported, case, self.job.cases, told))
+        if holds_nan(case):
             return NotRun("The module's answer holds NaN, which proves nothing.", is_needed=False)
         self.space.answered.append(sizes)
         self.job.limits = narrowed(self.job.limits, sizes)
@@ -111,7 +114,9 @@ class Prober:
         if target is None:
             return unsettled("verify cannot evaluate this condition.")
         others = [one for one in found.conditions if one != target]
-        search = Search(found.sizes, self.space.groups, target, assumption.path, self.space.is_open)
+        search = SizeSearch(
+            found.sizes, self.space.groups, target, assumption.path, self.space.is_open
+        )
         tried = [sizes for sizes in self.space.answered if search.fits(sizes)]
         if tried and not is_needed:
             return Agreed()
@@ -163,7 +168,8 @@ class Prober:
 
     def _begin(self) -> Outcome:
         method: Method = "strict" if self.exported.took_second_attempt else "plain"
-        require_working_recorder(method)
+        if method == "strict":  # the plain one was tested before the export
+            require_working_recorder(method)
         if self.job.subject and (program := self.exported.program):
             exported = Trace.of(
                 self.exported.decisions, self.job.cases[0].sizes, method, program.graph
@@ -171,13 +177,13 @@ class Prober:
             self.paths.learn(self.job.subject, exported)
         if not all(self.space.start.sizes.values()):
             cause = Cause("All the inputs are empty.", "Give inputs with values.", SIZE_BRANCH)
-            return NotRun(cause.message, [cause.at("other_inputs", "note")])
+            return NotRun(cause.explanation, [cause.at("other_inputs", "note")])
         for case in self.job.cases:
             self.space.follow(case)
         return Agreed()
 
     def examinations(self) -> Iterator[tuple[str, Examination]]:
-        yield "the recorder of assumptions", self._begin
+        yield "the assumptions of the export", self._begin
         start = self.space.start.sizes
         apart = [[axis] for group in self.space.groups for axis in group if len(group) > 1]
         # These go first: if the axes must stay equal, many other probes are not needed.
@@ -192,10 +198,10 @@ class Prober:
         for move in [*self.space.groups, *apart]:
             self.space.waiting.append(start | dict.fromkeys(move, start[move[0]] + 1))
         yield from self._waiting()
-        for move in [
-            *self.space.groups,
-            *([self.space.axes] if self.space.groups[1:] and not self.paths.sees_all else []),
-        ]:
+        climbs = list(self.space.groups)
+        if len(climbs) > 1 and not self.paths.sees_all:
+            climbs.append(self.space.axes)  # a hidden branch may need all of them large
+        for move in climbs:
             yield f"far larger sizes on {axis_text(move[0])}", partial(self._climb, move)
             yield from self._waiting()
 
@@ -203,12 +209,10 @@ class Prober:
             if not self.job.is_first_format:
                 yield "the sizes that the module refuses", self.refusals.still_refused
             return
-        for (
-            case
-        ) in self.space.refused:  # a limit that covered it may have been too wide, and is gone
-            if isinstance(self.outcomes[_key(case.sizes)], Agreed) and self.space.is_open(
-                case.sizes
-            ):
+        # A limit that covered a refused case may have been too wide, and may be gone.
+        for case in self.space.refused:
+            was_covered = isinstance(self.outcomes[_key(case.sizes)], Agreed)
+            if was_covered and self.space.is_open(case.sizes):
                 yield self.space.title(case.sizes), partial(self.refusals.folder_refuses, case)
         for move in self.space.groups:
             yield f"a size of 0 on {axis_text(move[0])}", partial(self.refusals.of_empty, move)

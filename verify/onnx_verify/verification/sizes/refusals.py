@@ -2,14 +2,16 @@
 
 from contextlib import suppress
 
-from .. import comparing
-from ..advice import DYNAMIC_AXES, Cause
-from ..calling import Model
-from ..cases import Case
-from ..ledger import Agreed, Differed, NotRun, Outcome
-from ..trouble import Trouble
-from .conditions import Axis, Condition, Sizes
-from .limits import Kind, Limit, narrowed, outside, unequal
+from ...common.findings import Cause
+from ...common.lessons import DYNAMIC_AXES
+from ...run_model import Sizes
+from ..agreement.judging import first_mismatch, holds_nan, stale, versions_that_answer
+from ..given.cases import Case
+from ..given.conditions import Axis, Condition
+from ..given.limits import Kind, Limit, narrowed, outside, unequal
+from ..user_code.calling import Model
+from ..verdict.ledger import Agreed, Differed, NotRun, Outcome
+from ..verdict.trouble import Trouble
 from .paths import Paths
 from .resizing import count_values
 from .space import FEW_VALUES
@@ -75,9 +77,7 @@ class Refusals:
 
     def folder_refuses(self, case: Case) -> Outcome:
         """For inputs that the module refuses. Without a limit, each runtime must fail by itself."""
-        is_answered = self.space.is_open(case.sizes) and comparing.versions_that_answer(
-            self.job, case
-        )
+        is_answered = self.space.is_open(case.sizes) and versions_that_answer(self.job, case)
         if not is_answered or self.ties(case.sizes):
             return Agreed()
         if self.job.is_first_format or not is_due_to_sizes(self.job, self.space.start, case):
@@ -107,7 +107,7 @@ class Refusals:
                 self.job.limits.append(Limit(is_empty, "module"))
                 return Agreed()
             with suppress(Trouble):  # a runtime may also hang
-                if not (comparing.holds_nan(case) or comparing.first_mismatch(self.job, case)):
+                if not (holds_nan(case) or first_mismatch(self.job, case)):
                     return Agreed()
         self.job.limits.append(Limit(is_empty, "wrong"))
         return Agreed()
@@ -123,7 +123,7 @@ class Refusals:
     def still_refused(self) -> Outcome:
         """For `--check`: today's module may refuse more than the one that was verified."""
         for case in (case for case in self.space.refused if not self.space.is_open(case.sizes)):
-            if versions := comparing.versions_that_answer(self.job, case):
+            if versions := versions_that_answer(self.job, case):
                 message = f"The module now refuses {case.title}, and {versions[0].name} answers."
-                return Differed([comparing.stale("subject", message)])
+                return Differed([stale("subject", message)])
         return Agreed()

@@ -2,8 +2,10 @@
 
 import torch
 
-from ..cases import Case
-from .conditions import Axis, Sizes
+from ...common.experiments import with_shape
+from ...run_model import Sizes
+from ..given.cases import Case
+from ..given.conditions import Axis
 
 
 def count_values(sizes: Sizes) -> int:
@@ -11,13 +13,6 @@ def count_values(sizes: Sizes) -> int:
     for (name, _), size in sizes.items():
         counts[name] = counts.get(name, 1) * size
     return sum(counts.values())
-
-
-def _cut_or_stretched(tensor: torch.Tensor, shape: list[int]) -> torch.Tensor:
-    """Stretching keeps the order of the values, so padding stays at the end of its row."""
-    for place, (old, new) in enumerate(zip(tensor.shape, shape, strict=True)):
-        tensor = tensor.index_select(place, torch.arange(new) * min(old, new) // max(new, 1))
-    return tensor
 
 
 def _measured_axes(name: str, cases: list[Case]) -> list[tuple[Axis, int]]:
@@ -34,16 +29,18 @@ def _measured_axes(name: str, cases: list[Case]) -> list[tuple[Axis, int]]:
     return found
 
 
-def resized(cases: list[Case], start: Case, sizes: Sizes) -> Case:
+def case_at(cases: list[Case], start: Case, sizes: Sizes) -> Case:
     """The values of `start`. Stretched floats change slightly, to avoid ties."""
     noise = torch.Generator().manual_seed(0)
     tensors = {}
     for name, given in start.tensors.items():
-        tensor = _cut_or_stretched(given, [sizes[name, place] for place in range(given.ndim)])
+        shape = [sizes[name, place] for place in range(given.ndim)]
+        tensor = torch.from_numpy(with_shape(given.numpy(), shape))
         is_whole = not given.is_floating_point() or torch.equal(given, given.round())
         if tensor.numel() > given.numel() and not is_whole:
             tensor = tensor * (1 - 0.01 * torch.rand(tensor.shape, generator=noise)).to(given.dtype)
-        for axis, gap in _measured_axes(name, cases)[:1] if tensor.numel() else []:
+        if tensor.numel() and (measured := _measured_axes(name, cases)):
+            axis, gap = measured[0]
             largest = sizes[axis] - gap
             tensor = torch.where(tensor == tensor.max(), largest, tensor.clamp(max=largest))
         tensors[name] = tensor

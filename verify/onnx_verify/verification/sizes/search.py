@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import sympy
 
-from .conditions import Axis, Condition, Sizes
+from ...common.experiments import boundary
+from ...run_model import Sizes
+from ..given.conditions import Axis, Condition
 from .resizing import count_values
 
 _DENSE = 300  # every size up to this one is tried, and as many behind each boundary
@@ -17,7 +19,7 @@ Move = list[Axis]  # axes that get one size together
 
 
 @dataclass(frozen=True)
-class Search:
+class SizeSearch:
     start: Sizes
     groups: list[Move]  # axes that were equal in all the given inputs
     target: Condition  # to break
@@ -36,14 +38,14 @@ class Search:
         target = (
             Condition(self.target.order, self.target.axes) if self.target.order else self.target
         )
+
+        def holds(size: int) -> bool:
+            return target.holds(self._moved(move, size))
+
         for low, high in itertools.pairwise(landmarks):
-            at_low = target.holds(self._moved(move, low))
-            if at_low != target.holds(self._moved(move, high)):
-                while high - low > 1:
-                    middle = (low + high) // 2
-                    is_like_low = target.holds(self._moved(move, middle)) == at_low
-                    low, high = (middle, high) if is_like_low else (low, middle)
-                yield high
+            if holds(low) != holds(high):
+                inside, outside = (low, high) if holds(low) else (high, low)
+                yield max(boundary(holds, inside, outside))
 
     def _landmarks(self) -> list[int]:
         numbers = {number for one in (self.target, *self.path) for number in one.numbers}
@@ -54,9 +56,9 @@ class Search:
         landmarks = self._landmarks()
         for move in moves:
             sizes = {*range(1, _DENSE), *landmarks}
-            for boundary in self._boundaries(move, landmarks):
-                sizes |= {*range(max(boundary - _DENSE, 1), boundary + _DENSE)}
-                sizes |= {times * boundary for times in (2, 4, 8)}
+            for edge in self._boundaries(move, landmarks):
+                sizes |= {*range(max(edge - _DENSE, 1), edge + _DENSE)}
+                sizes |= {times * edge for times in (2, 4, 8)}
             yield from (self._moved(move, size) for size in sizes)
 
     def _along_two_moves(self, moves: list[Move]) -> Iterator[Sizes]:

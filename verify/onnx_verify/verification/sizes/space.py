@@ -3,11 +3,12 @@
 from collections import deque
 from typing import NamedTuple
 
-from ..calling import Model
-from ..cases import Case, axis_text, equal_axes
+from ...run_model import Sizes
+from ..given.cases import Case, axis_text, equal_axes
+from ..given.conditions import Axis
 from ..job import Job
-from .conditions import Axis, Sizes
-from .resizing import count_values, resized
+from ..user_code.calling import Model
+from .resizing import case_at, count_values
 from .tracing import Assumption, Trace
 
 MOST_VALUES = 2**23  # in the inputs of one probe, unless a given input is larger
@@ -38,7 +39,7 @@ class Space:
         return any(case.sizes[axis] < 2 for axis in self.axes), count_values(case.sizes)
 
     def case(self, sizes: Sizes) -> Case:
-        return resized(self.job.cases, self.start, sizes)
+        return case_at(self.job.cases, self.start, sizes)
 
     def title(self, sizes: Sizes) -> str:
         changed = [axis for axis in self.axes if sizes[axis] != self.start.sizes[axis]]

@@ -6,10 +6,12 @@ a convolution whose kernel is larger than its input.
 
 import torch
 
-from ..cases import Case
+from ...common.experiments import boundary
+from ...run_model import Sizes
+from ..given.cases import Case
+from ..given.conditions import Axis, Condition
 from ..job import Job
-from .conditions import Axis, Condition, Sizes
-from .resizing import resized
+from .resizing import case_at
 
 
 def is_refused(job: Job, case: Case) -> bool:
@@ -35,14 +37,12 @@ def _along(job: Job, start: Case, group: list[Axis], refused: Sizes, doubled: Si
     """Such as "< 3". Empty if any experiment speaks against a threshold on these axes."""
 
     def refuses(size: int, others: Sizes = refused) -> bool:
-        return is_refused(job, resized(job.cases, start, others | dict.fromkeys(group, size)))
+        return is_refused(job, case_at(job.cases, start, others | dict.fromkeys(group, size)))
 
     good, bad = start.sizes[group[0]], refused[group[0]]
     if good == bad or len({refused[axis] for axis in group}) > 1 or refuses(good):
         return ""
-    while abs(good - bad) > 1:
-        middle = (good + bad) // 2
-        good, bad = (good, middle) if refuses(middle) else (middle, bad)
+    bad, good = boundary(refuses, bad, good)
     if bad < good:
         beyond = {*range(max(bad - 16, 1), bad), *(bad >> shift for shift in range(1, 6)), 1} - {0}
     else:

@@ -8,16 +8,18 @@ import torch._functorch.config
 from torch.export import Dim
 from torch.fx.experimental import _config as shape_settings
 
-from ...exporter_state import dynamic_recurrent_layers
-from ...measuring.failures import quiet
-from ..calling import Flat, Model
-from ..cases import Case
-from ..decisions import Decision, recording
-from ..exporting import shapes_argument
-from ..lines import line_of_error
-from ..trouble import Trouble, in_error
-from .conditions import Axis, Condition, Sizes
+from ...common.lines import line_of_error
+from ...common.messages import quiet
+from ...run_model import Sizes
+from ..export.exporting import shapes_argument
+from ..export.recorder import Decision, recording
+from ..export.recurrent import dynamic_recurrent_layers
+from ..given.cases import Case
+from ..given.conditions import Axis, Condition
+from ..user_code.calling import Flat, Model
+from ..verdict.trouble import Trouble, in_error
 
+TESTED_PYTORCH = ("2.10", "2.14")
 # The exporter's first attempt, its second, and one that knows the example's values.
 Method = Literal["plain", "strict", "draft"]
 
@@ -144,11 +146,15 @@ def require_working_recorder(method: Method) -> None:
     branch = eval(compile("lambda x: x + 1 if x.shape[1] > 40 else x - 1", "<known>", "eval"), {})
     case = Case("a known branch", {"x": torch.zeros(2, 5)})
     flat = Flat(branch, case.tensors, 0, None)
-    heard = _trace(flat, case, [("x", 1)], method).branches
+    failure = "It missed a known branch, so it would miss yours too."
+    try:
+        heard = _trace(flat, case, [("x", 1)], method).branches
+    except (AttributeError, ImportError, TypeError) as error:
+        heard, failure = [], f"It fails on a known branch, with {type(error).__name__}: {error}."
     answers = [[one.holds({("x", 0): 2, ("x", 1): size}) for size in (40, 41)] for one in heard]
     if answers != [[True, False]]:
         raise Trouble(
             f"With PyTorch {torch.__version__}, verify cannot hear what the exporter assumes about "
-            "sizes. It missed a known branch, so it would miss yours too.",
-            "Use the release of PyTorch that the course installs.",
+            f"sizes. {failure}",
+            f"Use a release of PyTorch from {TESTED_PYTORCH[0]} to {TESTED_PYTORCH[1]}.",
         )

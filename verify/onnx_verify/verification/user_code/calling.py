@@ -5,19 +5,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
-from ..doctor.report import WrongCall
-from ..doctor.running.runner import Feed
-from ..measuring.comparison import to_array
-from .cases import tensors_in
-from .settings import Inputs, unwrapped
+from ...common.child import Feed
+from ...common.comparison import largest_value, to_array
+from ...common.findings import WrongCall
+from ..given.cases import tensors_in
+from ..given.nesting import Tensors, named, rebuilt, results_in
+from ..given.settings import Inputs, unwrapped
 from .snapshot import Snapshot
-from .values import Tensors, named, rebuilt, results_in
 from .watchdog import Value, Watchdog
 
 _EXPORT_SECONDS = 300  # at least
+_LAST_DIGITS = 1e-5  # as a share of the largest value
 
 
 def _parameters(model: Any) -> dict[str, inspect.Parameter]:
@@ -100,13 +102,14 @@ class Model:
         self.left_out: set[str] = set()  # results that are not tensors
 
     @contextmanager
-    def trial(self) -> Iterator[None]:
+    def trial(self, *, is_repeat: bool = False) -> Iterator[None]:
+        """The repeat of an earlier call changes the same tensors, so the others are not read."""
         try:
             for module in self.modules:
                 module.eval()
             yield
         finally:
-            self._as_given.restore()
+            self._as_given.restore(quickly=is_repeat)
 
     def exporting(self, export: Callable[[], Value]) -> Value:
         seconds = max(_EXPORT_SECONDS, 10 * self.watchdog.seconds)
@@ -133,6 +136,41 @@ class Model:
     def call(self, tensors: Tensors) -> Feed:
         return self.call_with({name: tensor.clone() for name, tensor in tensors.items()})
 
-    def first_call(self, tensors: Tensors) -> Feed:
-        with self.trial():
+    def first_call(self, tensors: Tensors, *, is_repeat: bool = False) -> Feed:
+        with self.trial(is_repeat=is_repeat):
             return self.call(tensors)
+
+    def first_calls(self, many: list[Tensors]) -> list[Feed | Exception]:
+        """Each one's outputs. The list ends at an error.
+
+        To read all weights after each call would take longer than the calls. So they are read once,
+        at the end. If a call has written into one, the later calls began in the wrong state. Then
+        all are made again, with a full look after each.
+        """
+
+        def results(*, quickly: bool) -> list[Feed | Exception]:
+            found: list[Feed | Exception] = []
+            try:
+                for tensors in many:
+                    found.append(self.first_call(tensors, is_repeat=quickly))
+            except Exception as error:
+                found.append(error)
+            return found
+
+        try:
+            found = results(quickly=True)
+        finally:
+            has_written = self._as_given.restore()
+        return results(quickly=False) if has_written else found
+
+
+def alike(one: Feed, other: Feed) -> bool:
+    """For two calls of the same code, which may differ only in their last digits."""
+
+    def is_alike(ours: np.ndarray, theirs: np.ndarray) -> bool:
+        if ours.shape != theirs.shape or ours.dtype.kind not in "fc":
+            return np.array_equal(ours, theirs)
+        atol = _LAST_DIGITS * largest_value(theirs)
+        return np.allclose(ours, theirs, rtol=0, atol=atol, equal_nan=True)
+
+    return one.keys() == other.keys() and all(is_alike(one[name], other[name]) for name in one)

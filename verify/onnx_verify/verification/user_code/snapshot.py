@@ -17,14 +17,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from .lines import owner
+from ...common.lines import owner
 
 _ABSENT = object()
 _DEPTH = 3  # of plain objects inside each other. Further away lie trainers and data sets.
 _GENERATORS = (torch.Generator, np.random.Generator, np.random.RandomState, random.Random)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Change:
     name: str
     is_there: Callable[[], bool]
@@ -242,8 +242,12 @@ class Snapshot:
             found += _reach(variable.before, variable.name, 1, seen)
         self._dicts = [(name, one, dict(one)) for name, one in found if isinstance(one, dict)]
         self._contents = list(filter(None, itertools.starmap(_of_content, found)))
+        # The tensors that have never been seen to change. Nearly always, those are all the weights.
+        self._steady = {one for one in self._contents if torch.is_tensor(one.before)}
 
-    def changes(self) -> list[Change]:
+    def changes(self, *, quickly: bool = False) -> list[Change]:
+        """`quickly` does not read the tensors that have never changed, which takes longest."""
+        contents = [one for one in self._contents if not (quickly and one in self._steady)]
         found = []
         for name, holder, saved in self._dicts:
             found += [
@@ -251,11 +255,16 @@ class Snapshot:
                 for key in saved | holder
                 if not _is_same(holder.get(key, _ABSENT), saved.get(key, _ABSENT))
             ]
-        return found + [one for one in (*self._variables, *self._contents) if one.is_there()]
+        return found + [one for one in (*self._variables, *contents) if one.is_there()]
 
-    def restore(self) -> None:
-        for change in self.changes():
+    def restore(self, *, quickly: bool = False) -> bool:
+        """Returns whether a tensor has changed for the first time."""
+        changes = self.changes(quickly=quickly)
+        for change in changes:
             change.undo()
+        is_news = not self._steady.isdisjoint(changes)
+        self._steady.difference_update(changes)
+        return is_news
 
     def swap(self, change: Change, stand_in: object) -> bool:
         """Put it in the place of the changed value. False if no variable holds that."""

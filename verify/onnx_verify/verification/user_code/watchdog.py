@@ -12,8 +12,9 @@ from typing import IO, Any, TypeVar
 
 import psutil
 
-from .lines import line_of_error
-from .trouble import MORE_MEMORY, MORE_TIME, Trouble, in_error
+from ...common.lines import line_of_error
+from ...common.machine import MORE_MEMORY
+from ..verdict.trouble import MORE_TIME, Trouble, in_error
 
 Value = TypeVar("Value")
 FIRST_SECONDS = 120  # for a call in PyTorch, until it is known how long one takes

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import ClassVar, Literal
 
-from ..doctor.report import Finding, WrongCall
+from ...common.findings import Finding, WrongCall
 from .trouble import Trouble, of_own_error
 
 Verdict = Literal["verified", "failed", "incomplete"]

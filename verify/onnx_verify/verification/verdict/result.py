@@ -1,14 +1,14 @@
-"""The ledger as a report, for a terminal, a notebook and a program."""
+"""The ledger as a report, with the facts that the run has measured."""
 
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
-from ..doctor.report import Finding, finding_lines, printable
+from ...common.findings import Finding
+from ...common.report import Report
 from .ledger import Agreed, Ledger, NotRun, Verdict
 
 
-@dataclass
+@dataclass(repr=False)
 class Facts:
     """What the run has measured and made. No verdict depends on it."""
 
@@ -22,8 +22,10 @@ class Facts:
 
 
 @dataclass(repr=False, kw_only=True)
-class Result(Facts):
+class Result(Facts, Report):
     """True only for the verdict "verified"."""
+
+    good_verdict = "verified"
 
     title: str
     ledger: Ledger = field(default_factory=Ledger)
@@ -31,9 +33,6 @@ class Result(Facts):
     @property
     def verdict(self) -> Verdict:
         return self.ledger.verdict
-
-    def __bool__(self) -> bool:
-        return self.verdict == "verified"
 
     @property
     def findings(self) -> list[Finding]:
@@ -47,10 +46,6 @@ class Result(Facts):
                 faults.setdefault(finding.where, finding)
         notes = [one for one in found if one.severity == "note" and one.where not in faults]
         return [*faults.values(), *notes]
-
-    @property
-    def faults(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity == "fault"]
 
     @property
     def passed(self) -> list[str]:
@@ -68,37 +63,27 @@ class Result(Facts):
             told.append(", ".join(topic.value for topic in topics))
         return list(dict.fromkeys(told))
 
-    def to_json(self) -> str:
-        shown = (
-            "files",
-            "not_examined",
-            "passed",
-            "versions",
-            "chosen",
-            "oldest_runtime",
-            "limits",
-        )
+    def _own_fields(self) -> dict[str, Any]:
+        facts = ("files", "versions", "chosen", "oldest_runtime", "limits")
         ledger = [
             {"topic": entry.topic.value, "what": entry.what, "outcome": entry.outcome.name}
             for entry in self.ledger.entries
         ]
-        report = {"verdict": self.verdict, "findings": list(map(asdict, self.findings))}
-        fields = {name: getattr(self, name) for name in shown}
-        return json.dumps(report | fields | {"ledger": ledger}, indent=2)
+        return {name: getattr(self, name) for name in facts} | {"ledger": ledger}
 
-    def text(self, findings: list[Finding]) -> str:
-        lines = [printable(f"{self.title}: {self.verdict.upper()}")]
-        lines += [f"  ok: {printable(text)}" for text in self.passed]
-        lines += [f"  not examined: {printable(text)}" for text in self.not_examined]
-        for finding in findings:
-            lines += ["", *finding_lines(finding)]
+    def _headline(self) -> str:
+        return f"{self.title}: {self.verdict.upper()}"
+
+    def _remarks(self) -> list[str]:
+        passed = [f"ok: {text}" for text in self.passed]
+        return passed + [f"not examined: {text}" for text in self.not_examined]
+
+    def _details(self) -> list[str]:
+        lines = []
         if self and self.ports:
-            lines += ["", *map(printable, self.ports + self.limits), f"Its {self.oldest_runtime}."]
+            lines += ["", *self.ports, *self.limits, f"Its {self.oldest_runtime}."]
         if self and self.timings:
-            lines += ["", self.timings, "", f"Chosen: {self.chosen}"]
+            lines += ["", *self.timings.splitlines(), "", f"Chosen: {self.chosen}"]
         if self and self.files:
-            lines += ["", "Files:", *(f"  {printable(file)}" for file in self.files)]
-        return "\n".join(lines)
-
-    def __repr__(self) -> str:
-        return self.text(self.findings)
+            lines += ["", "Files:", *(f"  {file}" for file in self.files)]
+        return lines[1:]

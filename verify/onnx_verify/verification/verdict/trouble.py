@@ -1,25 +1,20 @@
 """What stops an examination and says nothing about the model: the machine, or a limit."""
 
-import re
 import traceback
 from pathlib import Path
 
 import psutil
 
-from ..doctor.report import Finding, Stop
-from .advice import SETTINGS, Cause
-from .lines import Line, line_of_error
+from ...common.findings import Cause, Finding, Stop
+from ...common.lessons import SETTINGS
+from ...common.lines import Line, line_of_error
+from ...common.machine import MORE_MEMORY, MORE_SPACE, NO_MEMORY, NO_SPACE, REINSTALL
+from ...common.messages import chain_of
 
-MORE_MEMORY = "Close other programs, raise the memory limit, or use a machine with more memory."
 MORE_TIME = "If the model is only large or slow, raise timeout."
-_NO_MEMORY = re.compile(
-    r"bad[ _]alloc|MemoryError|(Failed|Unable) to allocate|[Cc]an(no|')t allocate memory"
-    r"|not enough memory|failed to map segment|can't start new thread"
-    r"|could not (create|execute) a primitive$"  # oneDNN's words for it
-)
-_NO_SPACE = re.compile(
-    r"No space left on device|Dis[ck] quota exceeded|File too large|not enough space on the disk"
-    r"|\d+ requested and \d+ written|iostream error"  # NumPy's words for it, and OpenVINO's
+MISSING_NNCF = (
+    "INT8 needs the library NNCF, which is the extra 'nncf' of onnx-verify, and is not installed.",
+    "Run `python -m pip install nncf` in this environment. Or remove calibration and model_type.",
 )
 
 
@@ -37,32 +32,23 @@ class Trouble(BaseException):
 
 
 def full_disk(detail: str) -> Trouble:
-    fix = "Free some space. For the temporary files, you can set TMPDIR to another folder."
-    return Trouble(f"The disk is full, which is no fault of the model: {detail}", fix)
+    return Trouble(f"The disk is full, which is no fault of the model: {detail}", MORE_SPACE)
 
 
 def in_message(text: str) -> Trouble | None:
-    """Libraries report a full disk or too little memory with many types, and in few words."""
+    """For a library's message that speaks of a full disk, or of too little memory."""
     for line in text.splitlines():
-        if _NO_SPACE.search(line):
+        if NO_SPACE.search(line):
             return full_disk(line.strip()[:200])
-        if _NO_MEMORY.search(line):
+        if NO_MEMORY.search(line):
             message = "There is too little memory, which is no fault of the model"
             return Trouble(f"{message}: {line.strip()[:200]}", MORE_MEMORY)
     return None
 
 
-def behind(error: BaseException | None) -> list[BaseException]:
-    """An error, and each one that led to it."""
-    found: list[BaseException] = []
-    while error and error not in found:
-        found.append(error)
-        error = error.__cause__ or error.__context__
-    return found
-
-
 def in_error(error: BaseException) -> Trouble | None:
-    return in_message("\n".join(f"{type(one).__name__}: {one}" for one in behind(error)))
+    errors = chain_of(error, with_handled=True)
+    return in_message("\n".join(f"{type(one).__name__}: {one}" for one in errors))
 
 
 def of_address_limit(crash: str) -> Trouble | None:
@@ -78,7 +64,7 @@ def of_address_limit(crash: str) -> Trouble | None:
 
 def require_sound_machine(error: Exception) -> None:
     """For a failed export: raise Trouble if it failed in a library's import or at a file."""
-    root = behind(error)[-1]
+    root = chain_of(error, with_handled=True)[-1]
     if isinstance(root, ImportError | OSError) and not line_of_error(root):
         raise of_own_error(root)
 
@@ -91,7 +77,7 @@ def of_own_error(error: Exception) -> Trouble:
         told = error.finding.message
         return in_message(told) or of_address_limit(told) or Trouble(told, error.finding.fix)
     if isinstance(error, ImportError):
-        return Trouble(f"A library does not load: {error}", "Run `onnx-course prepare`.")
+        return Trouble(f"A library does not load: {error}", REINSTALL)
     if isinstance(error, OSError):
         return Trouble(f"A file cannot be read or written: {error}", "Check the folder's rights.")
     last = traceback.extract_tb(error.__traceback__)[-1]

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..doctor.report import Severity
+from ...common.findings import Cause, Severity
+from ...common.lessons import METRIC
+from ..job import Job, Version
+from ..verdict.ledger import Agreed, Differed, NotRun, Outcome, Topic
 from . import quality
-from .advice import METRIC, Cause
-from .job import Job, Version
-from .ledger import Agreed, Differed, NotRun, Outcome, Topic
 
 INT8 = "OpenVINO INT8"
 _NO_QUALITY = Cause(
@@ -26,7 +26,8 @@ class Admission:
 
     def _quality(self, version: Version) -> Outcome:
         job, measure, least = self.job, self.job.settings.quality, self.job.settings.min_quality
-        replies = [job.run(version, case) for case in job.others[: None if measure else 1]]
+        cases = job.others if measure else job.others[:1]
+        replies = [job.run(version, case) for case in cases]
         if errors := [reply.error for reply in replies if not reply]:
             return NotRun(f"It could not be run: {errors[0]}", is_needed=self.is_needed)
         self.scores[version] = None
@@ -41,7 +42,7 @@ class Admission:
         if not score >= least:
             fix = (
                 "It must not be shipped. For INT8, calibration must be like the real inputs, "
-                "and a model with attention needs model_type = nncf.ModelType.TRANSFORMER."
+                "and a model with attention needs model_type = 'transformer'."
             )
             severity: Severity = "fault" if self.is_needed else "note"
             return Differed(
@@ -70,15 +71,13 @@ class Admission:
 
 def _quantize(job: Job) -> Outcome:
     if job.settings.quality is None:
-        return NotRun(_NO_QUALITY.message, [_NO_QUALITY.at("quality", "note")])
+        return NotRun(_NO_QUALITY.explanation, [_NO_QUALITY.at("quality", "note")])
     job.say("quantizing to INT8")
     samples = enumerate(case.feed for case in job.calibration)
     feed = {f"{number}/{name}": array for number, one in samples for name, array in one.items()}
-    job.runner.timeout *= 5  # NNCF runs the model many times
-    reply = job.ask(
-        "quantize", job.exact[-1].file, "transformer" if job.settings.model_type else "", feed
-    )
-    job.runner.timeout /= 5
+    model_type = "transformer" if job.settings.model_type else ""
+    seconds = 5 * job.child.timeout  # NNCF runs the model many times
+    reply = job.ask("quantize", job.exact[-1].file, feed, seconds=seconds, model_type=model_type)
     if reply:
         return Agreed()
     fix = "Check calibration and model_type. Without calibration, the float model is verified."
@@ -86,9 +85,9 @@ def _quantize(job: Job) -> Outcome:
     return NotRun("Quantizing failed.", [cause.at("INT8", "note")])
 
 
-def admit(job: Job, default: str) -> Admission:
-    """`default` is the precision in which this CPU computes unless it is told otherwise."""
+def admit(job: Job) -> Admission:
     xml, admission = job.exact[-1].file, Admission(job, is_needed=False)
+    default = job.cpu["precision"]
     if default != "f32":
         admission.examine(Version(f"OpenVINO {default}", xml, default, is_lossy=True))
     if job.calibration and job.ledger.examine(Topic.VERSIONS, "INT8", partial(_quantize, job)):

@@ -7,9 +7,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..doctor.report import WrongCall
+from ...common.findings import WrongCall
+from ..given.settings import Measure
 
-Outputs = list[np.ndarray]
+CallOutputs = list[np.ndarray]
 
 
 def _labels(ours: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -36,10 +37,10 @@ def _cosine(ours: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.where((ours == right).all(-1), 1, (ours * right).sum(-1) / np.maximum(norms, 1e-300))
 
 
-READY_MADE = {"labels": _labels, "ranking": _ranking, "cosine": _cosine}
+_READY_MADE = {"labels": _labels, "ranking": _ranking, "cosine": _cosine}
 
 
-def _joined(calls: list[Outputs]) -> Outputs:
+def _joined(calls: list[CallOutputs]) -> CallOutputs:
     """One array for each output, with the rows of all calls. Shorter rows are padded with zeros."""
     joined = []
     for arrays in zip(*calls, strict=True):
@@ -56,14 +57,14 @@ def _joined(calls: list[Outputs]) -> Outputs:
 
 
 def measure(
-    quality: Callable[..., float] | str, ours: list[Outputs], right: list[Outputs]
+    quality: Callable[..., float] | Measure, ours: list[CallOutputs], right: list[CallOutputs]
 ) -> float:
     """Each list has the outputs of one call for each dict of other_inputs."""
     if isinstance(quality, str):
         pairs = [(one[0], other[0]) for one, other in zip(ours, right, strict=True)]
         if any(one.shape != other.shape or np.isnan(one).any() for one, other in pairs):
             return 0.0
-        return float(np.concatenate([READY_MADE[quality](*pair).ravel() for pair in pairs]).mean())
+        return float(np.concatenate([_READY_MADE[quality](*pair).ravel() for pair in pairs]).mean())
     try:
         return float(quality(_joined(ours), _joined(right)))
     except Exception as error:
@@ -100,7 +101,7 @@ def _repeated(row: np.ndarray, like: np.ndarray, axis: int) -> np.ndarray:
     return np.broadcast_to(row[: like.shape[axis]].reshape(shape), like.shape).astype(like.dtype)
 
 
-def of_a_constant(quality: Callable[..., float] | str, right: list[Outputs]) -> float:
+def of_a_constant(quality: Callable[..., float] | Measure, right: list[CallOutputs]) -> float:
     """The best quality that an answer reaches without looking at the input."""
     for_each_output = [list(_constants(list(arrays))) for arrays in zip(*right, strict=True)]
     scores = [-math.inf]

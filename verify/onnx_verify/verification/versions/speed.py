@@ -5,17 +5,22 @@ from functools import partial
 
 import torch
 
-from ..doctor.report import Finding
-from ..measuring.failures import quiet
-from ..measuring.timing import MIN_ROUNDS, Benchmark, Timing, take_turns, time_block, warn_if_busy
-from ..processes import family
-from .advice import SLOW_INT8, Cause
-from .job import Job, Version
-from .ledger import Agreed, Outcome
+from ...common.findings import Cause, Finding
+from ...common.lessons import SLOW_INT8
+from ...common.messages import quiet
+from ...common.processes import family
+from ...common.timing import (
+    MIN_ROUNDS,
+    Benchmark,
+    Timing,
+    take_turns,
+    time_short_block,
+    warn_if_busy,
+)
+from ..job import Job, Version
+from ..verdict.ledger import Agreed, Outcome
+from ..verdict.trouble import Trouble
 from .lossy import INT8
-from .trouble import Trouble
-
-BLOCK_SECONDS = 0.1
 
 
 def _race(job: Job, versions: list[Version]) -> Benchmark:
@@ -25,11 +30,13 @@ def _race(job: Job, versions: list[Version]) -> Benchmark:
     def in_pytorch() -> list[float]:
         call = partial(model.flat, *map(case.tensors.get, model.flat.names))
         with model.trial(), torch.no_grad():
-            block = partial(time_block, call, BLOCK_SECONDS)
+            block = partial(time_short_block, call)
             return job.watchdog.run(f"timing {model.setting}", block, 3 * job.watchdog.seconds)
 
     def in_child(version: Version) -> list[float]:
-        if not (reply := job.ask("time", version.file, version.precision, case.feed)):
+        if not (
+            reply := job.ask("time_calls", version.file, case.feed, precision=version.precision)
+        ):
             raise Trouble(f"{version.name} failed while it was timed: {reply.error}", "Try again.")
         return list(reply.value)
 

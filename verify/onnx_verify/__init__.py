@@ -1,0 +1,37 @@
+"""Take a PyTorch module to a verified folder (`verify`), or examine a model file (`examine`).
+
+Import this package before onnxruntime and openvino: it switches their telemetry off.
+These two functions and the command `onnx-verify` are public. All else is private, and may move.
+
+    cli            The command.
+    verification/  `verify`. It asks the doctor when a runtime is at fault.
+    doctor/        `examine`.
+    common/        What those two share.
+    run_model      The script in each verified folder. It stands alone.
+"""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .doctor.examination import examine
+    from .verification.routine import verify
+
+TELEMETRY_OFF = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "NNCF_CI": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+os.environ.update(TELEMETRY_OFF)  # child processes inherit them
+
+_LOADED_ON_USE = {"examine": ".doctor.examination", "verify": ".verification.routine"}
+
+__all__ = ["examine", "verify"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LOADED_ON_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LOADED_ON_USE[name], __name__), name)

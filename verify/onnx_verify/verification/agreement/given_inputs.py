@@ -1,0 +1,59 @@
+"""Convert the file for OpenVINO, and run each exact version on the user's own inputs."""
+
+import shutil
+from collections.abc import Iterator
+from functools import partial
+
+from ...common.findings import Cause
+from ...common.lessons import WRONG_EXPORT
+from ..export.exporting import Exported
+from ..export.known_causes import ASK_THE_DOCTOR
+from ..job import Job, Version
+from ..verdict.ledger import Agreed, Differed, Examination, Outcome, Topic
+from ..verdict.trouble import full_disk
+from .diagnosis import ask_the_doctor, explain
+from .judging import Judge, first_mismatch
+
+
+def _convert(job: Job, exported: Exported) -> Outcome:
+    path = exported.path
+    for case in (*job.cases, *job.calibration):
+        case.arrange(list(exported.inputs), exported.outputs)
+    job.set_rules(exported.rules)
+    job.exact = [Version("ONNX Runtime", path), Version("OpenVINO f32", path.with_suffix(".xml"))]
+    needed = sum(file.stat().st_size for file in path.parent.glob("*.onnx*")) + 2**20
+    if (free := shutil.disk_usage(path.parent).free) < needed:
+        raise full_disk(f"the temporary folder has {free:,} bytes, and needs {needed:,}.")
+    if reply := job.ask("convert", path):
+        job.cpu = reply.value
+        return Agreed()
+    unknown = Cause(f"OpenVINO cannot convert it: {reply.error}", ASK_THE_DOCTOR, WRONG_EXPORT)
+    findings = ask_the_doctor(exported, job.cases[0], job.child.timeout)
+    return Differed(findings or [unknown.at(path.name)])
+
+
+def convert(job: Job, exported: Exported) -> bool:
+    return job.ledger.examine(Topic.RUNTIMES, "the conversion", partial(_convert, job, exported))
+
+
+def _on_given_case(job: Job, exported: Exported, number: int) -> Outcome:
+    case = job.cases[number]
+    if not (mismatch := first_mismatch(job, case)):
+        return Agreed()
+    if mismatch.is_unclear:
+        return Judge(job, case).unclear(mismatch)
+    return Differed(explain(job, exported, case, job.cases[:number], mismatch))
+
+
+def on_given_inputs(job: Job, exported: Exported) -> bool:
+    assert job.reference
+
+    def examinations() -> Iterator[tuple[str, Examination]]:
+        for number, case in enumerate(job.cases):
+            yield f"the file on {case.title}", partial(_on_given_case, job, exported, number)
+
+    atol = job.settings.atol
+    tolerance = "rounding" if atol is None else f"atol={atol:g}"
+    count = f"all {len(job.cases)} sets of inputs" if job.cases[1:] else "the one set of inputs"
+    claim = f"both runtimes agree with {job.reference.setting} within {tolerance}, on {count}"
+    return job.ledger.examine_all(Topic.RUNTIMES, examinations(), claim)

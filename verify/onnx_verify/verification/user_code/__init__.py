@@ -1,0 +1,1 @@
+"""`calling` calls the user's code, a `watchdog` limits it, and a `snapshot` undoes its changes."""
