@@ -18,6 +18,7 @@ from .processes import total
 
 MIN_ROUNDS = 6  # with fewer, not even the range of all rounds is a 95% interval
 SMALLEST_GAP = 1.02  # two copies of one model can differ this much, by their place in memory
+_IDLE_SECONDS = 0.02  # longer than a tick of the clock that counts processor time, on any system
 BUSY_SHARE = 0.2
 BUSY = "The machine was busy"
 
@@ -134,10 +135,11 @@ def _figure(value: float) -> str:
 
 def wait_until_idle() -> None:
     """A runtime's threads spin for a while after a call. Wait up to a second for them to stop."""
-    for _ in range(20):
+    end = perf_counter() + 1
+    while perf_counter() < end:
         used = process_time()
-        sleep(0.05)
-        if process_time() - used < 0.01:
+        sleep(_IDLE_SECONDS)
+        if process_time() - used < 0.2 * _IDLE_SECONDS:
             return
 
 
@@ -173,14 +175,15 @@ def warn_if_busy(
 
 
 def take_turns(
-    turns: Mapping[str, Callable[[], Measured]], rounds: int
+    turns: Mapping[str, Callable[[], Measured]], rounds: int, *, wait: bool = True
 ) -> dict[str, list[Measured]]:
-    """Call each function once in every round, with the process idle before each call."""
+    """Call each function once in every round. With `wait`, the process is idle before each call."""
     names = list(turns)
     results: dict[str, list[Measured]] = {name: [] for name in names}
     for _ in range(rounds):
         for name in names:
-            wait_until_idle()
+            if wait:
+                wait_until_idle()
             results[name].append(turns[name]())
         names.append(names.pop(0))  # nobody always goes first
     return results
@@ -200,5 +203,10 @@ def time_block(
 
 
 def time_short_block(run: Callable[[], object]) -> list[float]:
-    """Enough for one round's median: a tenth of a second, or less if calls are very quick."""
-    return time_block(run, 0.1, most_calls=200)
+    """Enough for one round's median: a tenth of a second, or less if calls are very quick.
+
+    It leaves the process idle, so that the next turn may be another process's.
+    """
+    samples = time_block(run, 0.1, most_calls=200)
+    wait_until_idle()
+    return samples

@@ -1,6 +1,7 @@
 """The command's second process: run the settings, examine the model, and tell the first one."""
 
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -18,6 +19,8 @@ from .supervisor import CRASH_LOG, Finished
 
 def main(folder: Path, file: Path, out: Path, *, check: bool) -> None:
     end_with_parent()
+    # Imports and exports make millions of objects that stay alive, so look for garbage less often.
+    gc.set_threshold(100_000, 20, 10)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process hears it too, and decides
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # standard output is for the report alone, whoever prints and whenever
@@ -55,6 +58,7 @@ def main(folder: Path, file: Path, out: Path, *, check: bool) -> None:
     else:
         result.ledger.tell = None
         tell(Finished(result, release))
+    gc.freeze()  # or Python would search all those objects several times before it ends
 
 
 if __name__ == "__main__":

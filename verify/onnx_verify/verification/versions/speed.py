@@ -42,9 +42,9 @@ def _race(job: Job, versions: list[Version]) -> Benchmark:
 
     turns: dict[str, Callable[[], list[float]]] = {"PyTorch": in_pytorch}
     turns |= {version.name: partial(in_child, version) for version in versions}
-    take_turns(turns, 1)
+    take_turns(turns, 1, wait=False)
     with quiet(), warn_if_busy(helpers=family()[:-1]) as busy:
-        rounds = take_turns(turns, MIN_ROUNDS)
+        rounds = take_turns(turns, MIN_ROUNDS, wait=False)
     return Benchmark({name: Timing(one) for name, one in rounds.items()}, "".join(busy))
 
 
