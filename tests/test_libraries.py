@@ -1,6 +1,7 @@
 """What importing course_utils does, and what it leaves undone."""
 
 import os
+import site
 import subprocess
 import sys
 from importlib.metadata import files
@@ -10,6 +11,7 @@ from course_utils.libraries import SetupError
 from onnx_verify import TELEMETRY_OFF
 
 import pytest
+from chapters import ROOT
 
 
 def printed_by(code):
@@ -42,3 +44,13 @@ def test_a_broken_library_is_named(monkeypatch):
     monkeypatch.setattr(libraries, "LIBRARIES", ("numpy", "not_installed"))
     with pytest.raises(SetupError, match="not_installed does not load"):
         libraries.check_installation()
+
+
+def test_a_clone_finds_the_tool_although_pip_has_not_seen_it(tmp_path):
+    """As after `git pull`, while the environment cannot be built again. -S skips pip's paths."""
+    paths = os.pathsep.join([str(ROOT), *site.getsitepackages()])
+    code = """import course_utils, subprocess, sys
+subprocess.run([sys.executable, "-S", "-P", "-c", "import onnx_verify"], check=True)"""
+    env = os.environ | {"PYTHONPATH": paths}
+    subprocess.run([sys.executable, "-S", "-c", code], cwd=tmp_path, env=env, check=True)
+    assert subprocess.run([sys.executable, "-S", "-c", "import onnx_verify"], env=env).returncode

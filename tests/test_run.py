@@ -32,9 +32,10 @@ if [ "$2" = pip ] && [ -f fault ]; then . ./fault; fi
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     clone = tmp_path / "my course"
-    clone.mkdir()
-    for name in ("run.py", "environment.yml", "pyproject.toml", "hatch_build.py"):
-        shutil.copy(ROOT / name, clone)
+    (clone / "verify").mkdir(parents=True)
+    recipe = ("environment.yml", "pyproject.toml", "hatch_build.py", "verify/pyproject.toml")
+    for name in ("run.py", *recipe):
+        shutil.copy(ROOT / name, clone / name)
     (tmp_path / "micromamba").write_text(INSTALLER)
     (tmp_path / "micromamba").chmod(0o700)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")

@@ -7,12 +7,14 @@ import subprocess
 import sys
 
 import course_utils as cu
+import onnx_verify
 from course_utils import cli
 
 import pytest
 from chapters import CHAPTERS, ROOT, read
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CHANGELOG.md", "verify/README.md")]
+PAGES += sorted((ROOT / "docs").glob("*.md"))
 TEXTS = [page.read_text(encoding="utf-8") for page in PAGES]
 TEXTS += ["\n".join(cell.source for cell in read(chapter).cells) for chapter in CHAPTERS]
 BESIDE_CU = {"paths", "detections", "classify", "chat", "server"}
@@ -46,7 +48,7 @@ def test_the_declared_surface_is_the_one_that_is_shown():
 
 
 def test_every_path_that_is_shown_exists():
-    pattern = r"(?<![\w/-])(?:course_utils|tools|tests)/[\w/.]*\w"
+    pattern = r"(?<![\w/-])(?:course_utils|verify|tools|tests)/[\w/.]*\w"
     paths = {path for text in TEXTS for path in re.findall(pattern, text)}
     assert "tools/pipeline_benchmark.py" in paths
     assert [path for path in paths if not (ROOT / path).exists()] == []
@@ -60,6 +62,24 @@ def test_every_command_and_option_that_is_shown_exists(capsys):
             cli.main([command, "--help"])
         usage = capsys.readouterr().out
         assert [option for option in re.findall(r"--[\w-]+", rest) if option not in usage] == []
+
+
+def test_the_tool_has_what_is_shown_and_the_course_has_the_same():
+    shown = {name for text in TEXTS for name in re.findall(r"\bonnx_verify\.(\w+)", text)}
+    assert shown == {*onnx_verify.__all__}
+    assert all(getattr(cu, name) is getattr(onnx_verify, name) for name in shown)
+    for start in ([], ["doctor"]):
+        line = [sys.executable, "-m", "onnx_verify", *start, "--help"]
+        usage = subprocess.check_output(line, text=True)
+        pattern = r"onnx-verify doctor ([^`\n]*)" if start else r"onnx-verify (?!doctor)([^`\n]*)"
+        calls = " ".join(call for text in TEXTS for call in re.findall(pattern, text))
+        assert (options := re.findall(r"--[\w-]+", calls))
+        assert [option for option in options if option not in usage] == []
+
+
+def test_no_page_installs_our_packages_by_name():
+    """A stranger may own these names on PyPI."""
+    assert not re.search(r"pip install [\"']?onnx[-_](verify|course)(?!-\d)", "\n".join(TEXTS))
 
 
 def test_the_imports_run_one_way():

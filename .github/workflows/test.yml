@@ -41,6 +41,14 @@ jobs:
         if: github.event_name == 'schedule' || inputs.newest
         run: python3 run.py test -m rerun --dist load
 
+  # The tool without the course, on the oldest libraries that it allows.
+  oldest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v7
+      - run: pipx install uv && tools/oldest_libraries.sh
+
   # The pip route, and the chapters with their exercises.
   laptops:
     strategy:

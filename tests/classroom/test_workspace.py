@@ -59,3 +59,9 @@ def test_the_wheel_carries_the_course(unpacked_wheel):
     code += "print(COURSE.name, len(renew(Path('w')).added))"
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=unpacked_wheel, text=True)
     assert printed.split() == ["_course", str(len(course_files()))]
+
+
+def test_the_wheel_carries_the_tool(unpacked_wheel):
+    code = "import course_utils as cu, inspect; print(inspect.getfile(cu.examine))"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=unpacked_wheel, text=True)
+    assert printed.startswith(str(unpacked_wheel / "onnx_verify"))

@@ -208,6 +208,7 @@ def test_padding_that_pytorch_skips_is_explained_and_the_fix_works(tmp_path):
         ("orginal = subject", "Name it original"),
         ("inputs = other_inputs = {'y': inputs['x'], 'x': inputs['x']}", "another parameter"),
         ("1 / 0", "ZeroDivisionError"),
+        ("cu.load_detector()", "name 'cu' is not defined"),
     ],
 )
 def test_a_wrong_setting_is_named(tmp_path, more, phrase):

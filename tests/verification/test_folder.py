@@ -66,7 +66,7 @@ def test_the_readme_shows_what_the_command_prints(tmp_path):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     (tmp_path / "settings.py").write_text(re.search(r"(?s)(# settings\.py\n.*?)```", readme)[1])
     done = command(tmp_path, "settings.py")
-    assert done.returncode == 1 and f"verify settings.py\n{done.stdout}```" in readme
+    assert done.returncode == 1 and f"onnx-verify settings.py\n{done.stdout}```" in readme
 
 
 def test_nothing_is_lost_and_check_notices_each_change(tmp_path):
@@ -249,3 +249,19 @@ def test_a_program_that_has_dropped_its_models_survives_a_signal(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", SIGNALLED], cwd=tmp_path).split() == [
         b"handled"
     ]
+
+
+def test_check_follows_weights_that_were_only_renamed(tmp_path):
+    renamed = """
+        del subject.mean
+        subject.register_buffer("new_mask", torch.ones(3))
+        subject.dense = subject._modules.pop("layer")
+        """
+    forward = "def forward(self, x):\n    return self.dense(x)"
+    assert verify(tmp_path)
+    result = verify(tmp_path, forward, renamed, check=True)
+    assert result and "renamed" in str(result), result
+    result = verify(tmp_path, forward, renamed + "subject.dense.bias.data += 1e-6", check=True)
+    assert result.verdict == "failed" and "files have not: dense.bias." in said(result)
+    result = verify(tmp_path, forward + " + self.new_mask[0]", renamed, check=True)
+    assert result.verdict == "failed"

@@ -2,10 +2,14 @@
 
 import re
 import runpy
+from unittest import mock
 
 import onnx_verify
 from onnx_verify.verification.export import recorder
 from onnx_verify.verification.sizes import space
+from onnx_verify.verification.user_code import snapshot
+from onnx_verify.verification.user_code.calling import Model
+from onnx_verify.verification.user_code.watchdog import Watchdog
 from onnx_verify.verification.verdict.ledger import Agreed, Ledger, NotRun, Topic
 
 import numpy as np
@@ -41,6 +45,21 @@ def test_a_recorder_that_has_gone_deaf_verifies_nothing(tmp_path, monkeypatch, n
     monkeypatch.setattr(recorder, name, deaf[name])
     result = verify(tmp_path, "def forward(self, x):\n    return x + 1 if x.shape[1] < 999 else x")
     assert result.verdict == "incomplete" and "missed a known branch" in said(result)
+
+
+@pytest.mark.parametrize("more", ["", "dynamic_shapes, other_inputs = None, {'x': -inputs['x']}"])
+def test_a_recorder_that_breaks_the_export_is_not_the_models_fault(tmp_path, monkeypatch, more):
+    """As on a release of PyTorch that lacks a private name."""
+    monkeypatch.setattr(recorder, "ShapeEnv", type("ShapeEnv", (), {}))
+    result = verify(tmp_path, more=more)
+    assert result.verdict == "incomplete" and "Use a release of PyTorch" in said(result), result
+
+
+def test_an_exporter_that_fails_on_every_model_blames_none(tmp_path, monkeypatch):
+    """As when onnxscript and onnx-ir do not fit together."""
+    monkeypatch.delattr("onnxscript.version_converter.convert_version")
+    result = verify(tmp_path)
+    assert result.verdict == "incomplete" and "even on one Linear layer" in said(result), result
 
 
 def test_a_fault_of_verify_itself_is_not_the_models(tmp_path, monkeypatch):
@@ -111,3 +130,32 @@ def test_a_file_is_tried_at_far_larger_sizes_and_refuses_what_was_not_tried(tmp_
     assert model({"x": np.zeros((1, 5000), np.float32)})
     with pytest.raises(ValueError, match="not tried at such sizes"):
         model({"x": np.zeros((1, 2_000_000), np.float32)})
+
+
+def test_the_weights_are_not_read_again_after_each_of_many_inputs(tmp_path, monkeypatch):
+    def reads_with(count):
+        reads = mock.Mock(wraps=snapshot.same_values)
+        monkeypatch.setattr(snapshot, "same_values", reads)
+        more = f"other_inputs = [{{'x': torch.randn(3, 7, 4)}} for _ in range({count})]"
+        assert verify(tmp_path, more=more + "\noriginal = subject")
+        monkeypatch.undo()
+        return reads.call_count
+
+    assert reads_with(40) == reads_with(4)
+
+
+def test_a_late_write_into_a_weight_spoils_no_later_truth():
+    """It goes through .data, which PyTorch does not count as a new version of the tensor."""
+
+    class Late(nn.Linear):
+        def forward(self, x):
+            if x.sum() == 5:
+                self.bias.data += 1
+            return super().forward(x)
+
+    module, many = Late(1, 1), [{"x": torch.full((1, 1), float(n))} for n in range(9)]
+    bias = module.bias.item()
+    model = Model("subject", module, many[0], None, Watchdog())
+    last = model.first_calls(many)[-1]["output"].item()
+    assert last == pytest.approx(8 * module.weight.item() + bias, abs=1e-5)
+    assert module.bias.item() == bias

@@ -182,3 +182,13 @@ def test_each_section_that_a_finding_names_exists():
     for chapter, title in named:
         cells = read(ROOT / "notebooks" / f"{chapter}.ipynb").cells
         assert any(f"# {title}\n" in cell.source for cell in cells), title
+
+
+def test_a_node_that_the_doctor_blames_leads_to_its_line(tmp_path):
+    forward = """
+        def forward(self, x):
+            y = self.layer(x)
+            return torch.linalg.det(y.mT @ y)  # here"""
+    result = verify(tmp_path, forward)
+    assert_names_the_marked_lines(result, tmp_path)
+    assert "(Det)" in said(result)

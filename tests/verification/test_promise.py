@@ -9,7 +9,6 @@ import random
 import runpy
 from typing import NamedTuple
 
-import course_utils as cu
 import onnx_verify
 
 import numpy as np
@@ -141,6 +140,13 @@ def later_inputs(dice, parts):
         yield {"x": dice.choice([0.1, 1, 30]) * torch.randn(sizes), "tokens": tokens}
 
 
+def attempt(function, *arguments, **options):
+    try:
+        return function(*arguments, **options), None
+    except Exception as error:
+        return None, error
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_verified_folder_is_right_or_raises(seed, tmp_path, record_property):
     dice = random.Random(seed)
@@ -165,13 +171,13 @@ def test_a_verified_folder_is_right_or_raises(seed, tmp_path, record_property):
     models = {version: load(version) for version in versions}
     for inputs in later_inputs(dice, parts):
         with torch.no_grad():
-            right = cu.attempt(settings["subject"], **inputs)
+            right, refusal = attempt(settings["subject"], **inputs)
         feed = {name: tensor.numpy() for name, tensor in inputs.items()}
         for version, model in models.items():
-            answer = cu.attempt(model, feed)
+            answer, error = attempt(model, feed)
             story = f"{version} on {feed['x'].shape}, {feed['tokens'][-1, 0]}\n{body}\n{result}"
-            assert bool(answer) == bool(right), f"{answer.error or right.error}\n{story}"
-            if right:
-                gaps = np.abs(answer.value["output"] - right.value.numpy())
-                largest = right.value.abs().amax((0, 1, 2)).numpy()
+            assert (error is None) == (refusal is None), f"{error or refusal}\n{story}"
+            if refusal is None:
+                gaps = np.abs(answer["output"] - right.numpy())
+                largest = right.abs().amax((0, 1, 2)).numpy()
                 assert (gaps <= 1e-3 * largest).all(), story

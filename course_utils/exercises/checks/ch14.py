@@ -51,18 +51,26 @@ def _got(outcome: Future[Any] | asyncio.Future[Any]) -> Any:
         return f"the error for {error}"
 
 
-def _before_each_further_line(action: Callable[[], object]) -> None:
-    """For all functions that this thread is in. The thread must end after them."""
+def _pause_before_each_line(pause: Callable[[], object]) -> None:
+    """From now on, call `pause` before each line of the answer that is running in this thread.
 
-    def trace(_frame: object, event: str, _argument: object) -> Any:
+    It works as a debugger's "step" does: Python calls a frame's `f_trace` before each of its lines.
+    Tracing is never switched off again, so the thread must end when the answer has returned.
+    """
+
+    def on_event(_frame: object, event: str, _argument: object) -> Any:
         if event == "line":
-            action()
-        return trace
+            pause()
+        return on_event  # go on tracing this frame
 
-    sys.settrace(lambda *_: None)
-    for frame, _ in traceback.walk_stack(sys._getframe(2)):
-        if frame.f_globals is not globals() and frame.f_globals is not vars(threading):
-            frame.f_trace = trace
+    def trace_no_new_call(*_: object) -> None:
+        return None
+
+    sys.settrace(trace_no_new_call)  # without such a function, Python ignores `f_trace`
+    not_the_answer = (__name__, "threading")
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__") not in not_the_answer:
+            frame.f_trace = on_event
 
 
 class _Request:
@@ -137,22 +145,27 @@ def make_runner(answer: Answer) -> None:
     finally:
         all_three_compute.abort()
 
-    # The race is forced. From the moment that the first caller asks for its output, it is held
-    # before each line, until other callers have used every request that they can get.
-    def let_others_in() -> None:
-        others = threading.Thread(target=lambda: [call(9)() for _ in range(3)], daemon=True)
+    # A wrong answer gives its request back before it has copied the output. By chance, that would
+    # hardly ever show. So the first caller is paused when it asks for its output, and before each
+    # line after that. In each pause, other callers overwrite every request that they can get.
+    def let_others_overwrite() -> None:
+        def three_calls() -> None:
+            for _ in range(3):
+                call(9)()
+
+        others = threading.Thread(target=three_calls, daemon=True)
         others.start()
-        for _ in range(TURNS // 5):  # they may be waiting for a lock that the first caller holds
+        for _ in range(TURNS // 5):  # not for ever: they may wait for a lock of the first caller
             others.join(0.005)
 
-    is_first = threading.Lock()
+    first_reader = threading.Lock()  # only one caller ever gets it
 
-    def hold_the_first_caller() -> None:
-        if is_first.acquire(blocking=False):
-            let_others_in()
-            _before_each_further_line(let_others_in)
+    def pause_the_first_reader() -> None:
+        if first_reader.acquire(blocking=False):
+            let_others_overwrite()
+            _pause_before_each_line(let_others_overwrite)
 
-    call = new_runner(lambda: None, hold_the_first_caller)
+    call = new_runner(meanwhile=lambda: None, when_read=pause_the_first_reader)
     case = "a caller with the input 1, who is interrupted by callers with the input 9"
     require_own(case, [1], _in_threads(case, [call(1)], hint, turns=10 * TURNS))
 

@@ -62,8 +62,11 @@ class Timing:
 
     @property
     def p95_ms(self) -> float:
-        weights = [1 / len(block) for block in self.rounds for _ in block]
-        return float(np.percentile(self.samples_ms, 95, weights=weights, method="inverted_cdf"))
+        """Each round has the same weight, which its calls share."""
+        weights = np.array([1 / len(block) for block in self.rounds for _ in block])
+        order = self.samples_ms.argsort()
+        share_up_to_here = weights[order].cumsum() / weights.sum()
+        return float(self.samples_ms[order[share_up_to_here.searchsorted(0.95 - 1e-9)]])
 
     @property
     def per_second(self) -> float:

@@ -1,8 +1,10 @@
 """Export the module, or adopt a file that was exported elsewhere."""
 
+import importlib.metadata
 from pathlib import Path
 
 import onnx_ir as ir
+import torch
 
 from ...common.findings import Cause, Finding
 from ...common.lessons import BAKED_SIZE, DYNAMIC_AXES, SETTINGS
@@ -14,7 +16,7 @@ from ..verdict.ledger import Agreed, Differed, NotRun, Outcome, Topic, not_run, 
 from ..verdict.trouble import Trouble, require_sound_machine
 from .draft import exits_to_numpy, explain_failure
 from .exporting import Exported, export, save, saved
-from .known_causes import ASK_THE_DOCTOR, blame_decision
+from .known_causes import ASK_THE_DOCTOR, blame_decision, gist
 
 _NO_ORIGINAL = Cause(
     "Only a file was given, so nothing shows that it equals the model that it came from.",
@@ -50,6 +52,21 @@ def _frozen_axes(exported: Exported, cases: list[Case], axes: Axes) -> list[Find
     return findings
 
 
+def _require_working_exporter(job: Job) -> None:
+    """After a failed export: in this environment, does even a single layer fail?"""
+    example = Case("a known layer", {"input": torch.zeros(2, 2)})
+    layer = Model("a known layer", torch.nn.Linear(2, 2), example.tensors, None, job.watchdog)
+    try:
+        export(layer, example, {}, ["output"])
+    except Exception as error:
+        names = ("torch", "onnx", "onnxscript", "onnx-ir")
+        libraries = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
+        raise Trouble(
+            f"With {libraries}, the exporter fails even on one Linear layer ({gist(error)}).",
+            "Run `python -m pip install --upgrade onnxscript onnx-ir` in this environment.",
+        ) from error
+
+
 def _export(job: Job, subject: Model) -> tuple[Outcome, Exported | None]:
     job.say("exporting")
     try:
@@ -57,6 +74,7 @@ def _export(job: Job, subject: Model) -> tuple[Outcome, Exported | None]:
             program, decisions = export(subject, job.cases[0], job.axes, job.returns)
     except Exception as error:
         require_sound_machine(error)
+        _require_working_exporter(job)
         job.say("the export failed; looking for every cause")
         return Differed(explain_failure(error, subject, job.cases, job.axes)), None
     exported = saved(program, decisions, job.onnx_path)

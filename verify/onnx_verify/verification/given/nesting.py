@@ -11,6 +11,8 @@ Tensors = dict[str, torch.Tensor]
 
 def _fields(value: object) -> dict[Any, Any] | None:
     """The parts of a container, or None for anything else."""
+    if value is None:  # PyTorch 2.11's second attempt to export cannot follow the tests below on it
+        return None
     if isinstance(value, Mapping):  # a ModelOutput is one too
         return dict(value.items())
     if isinstance(value, tuple) and hasattr(value, "_fields"):

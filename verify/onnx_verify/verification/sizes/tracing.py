@@ -19,7 +19,7 @@ from ..given.conditions import Axis, Condition
 from ..user_code.calling import Flat, Model
 from ..verdict.trouble import Trouble, in_error
 
-TESTED_PYTORCH = ("2.10", "2.14")
+TESTED_PYTORCH = ("2.11", "2.14")
 # The exporter's first attempt, its second, and one that knows the example's values.
 Method = Literal["plain", "strict", "draft"]
 
