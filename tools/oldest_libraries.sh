@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Run verify's tests without the course, on the oldest release of each library that the tool allows.
-# Arguments replace single ones, such as torch==2.12.1. It needs uv: pip install uv
+# It needs uv: pip install uv
 set -euo pipefail
 cd "$(dirname "$0")/.."
 environment=$(mktemp -d)
@@ -8,7 +8,7 @@ trap 'rm -rf "$environment"' EXIT
 
 uv venv --quiet --python 3.12 "$environment"
 uv pip install --quiet --python "$environment" --resolution lowest-direct \
-    --requirements verify/pyproject.toml --extra nncf "$@"
+    --requirements verify/pyproject.toml --extra nncf
 uv pip install --quiet --python "$environment" ./verify pytest pytest-xdist nbformat
 uv pip freeze --python "$environment" | grep -E '^(torch|onnx|openvino|numpy|nncf)'
 # The course's own settings for pytest need the course. One file needs its model libraries.

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from .findings import Finding
 from .lessons import COURSE
 
+_WHOSE_NOTEBOOKS = f"The notebooks belong to {COURSE}."
+
 
 def printable(text: str) -> str:
     """Names come from the user's files, and must not steer the terminal."""
@@ -90,7 +92,7 @@ class Report(ABC):
                 wrapped = textwrap.wrap(paragraph, 96, break_long_words=False)
                 lines += [f"  {line}" for line in wrapped]
         if findings:
-            lines += ["", f"The notebooks belong to {COURSE}."]
+            lines += ["", _WHOSE_NOTEBOOKS]
         if details := self._details():
             lines += ["", *map(printable, details)]
         return "\n".join(lines)
@@ -102,6 +104,8 @@ class Report(ABC):
         parts = [f"<b>{escape(printable(self._headline()))}</b>", _html_list(self._remarks())]
         for finding in self.findings:
             parts += [f"<b>{escape(_heading(finding))}</b>", _html_list(_paragraphs(finding))]
+        if self.findings:
+            parts.append(f"<p>{escape(_WHOSE_NOTEBOOKS)}</p>")
         if details := "\n".join(self._details()):
             parts.append(f"<pre>{escape(details)}</pre>")
         # The classes keep MathJax away from names that hold dollar signs.

@@ -117,6 +117,11 @@ def _left_out(because: str) -> Examination:
     return lambda: NotRun(because, is_needed=False)
 
 
+def _writes_text(module: torch.nn.Module) -> bool:
+    """In transformers 4, even a classifier has the method generate."""
+    return hasattr(module, "generate") and getattr(module, "can_generate", lambda: True)()
+
+
 def _examinations(job: Job) -> Iterator[tuple[str, Examination]]:
     for model in job.models:
         yield f"the results of later calls of {model.setting}", partial(_behaviour, job, model)
@@ -128,7 +133,7 @@ def _examinations(job: Job) -> Iterator[tuple[str, Examination]]:
         yield f"the values of '{name}'", partial(_telling_values, job, name)
     for name in sorted(job.models[0].left_out):
         yield f"'{name}'", _left_out("It is no tensor, and is not in the file.")
-    if any(hasattr(module, "generate") for module in job.models[0].modules):
+    if any(map(_writes_text, job.models[0].modules)):
         yield "generate()", _left_out("The file is one forward pass.")
 
 
