@@ -1,11 +1,13 @@
 """Small modules for verify, written into a file so that their lines can be named."""
 
+import itertools
 import subprocess
 import sys
 import textwrap
+from unittest import mock
 
 import onnx_verify
-from onnx_verify.verification.command.settings_file import read_settings
+from onnx_verify.verification.command import settings_file
 from onnx_verify.verification.user_code.watchdog import Watchdog
 
 START = """import dataclasses, random
@@ -25,6 +27,7 @@ inputs, other_inputs = {"x": torch.randn(2, 5, 4)}, {"x": torch.randn(3, 7, 4)}
 
 class Mine(Base):
 """
+_numbers = itertools.count()
 PLAIN = "def forward(self, x):\n    return self.layer(x)"
 
 
@@ -36,7 +39,9 @@ def write(folder, forward=PLAIN, more=""):
 
 
 def load_settings(file):
-    return read_settings(file, Watchdog())
+    """The command loads one file in a process. For many, PyTorch needs a new name for each."""
+    with mock.patch.object(settings_file, "MODULE_NAME", f"settings_{next(_numbers)}"):
+        return settings_file.read_settings(file, Watchdog())
 
 
 def verify(folder, forward=PLAIN, more="", **options):

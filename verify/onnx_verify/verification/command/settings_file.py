@@ -15,12 +15,13 @@ from ..given.settings import NAMES, OF_OTHER_TOOLS
 from ..user_code.watchdog import Watchdog
 from ..verdict.trouble import MISSING_NNCF, Trouble
 
+MODULE_NAME = "verify_settings"
 _FILE_SECONDS = 3600  # the settings may download a model, or train one
 
 
 def _run_file(path: Path, watchdog: Watchdog) -> dict[str, Any]:
     """As a module that can import its neighbours, and leaves no __pycache__ among them."""
-    loader = SourceFileLoader("verify_settings", str(path.absolute()))
+    loader = SourceFileLoader(MODULE_NAME, str(path.absolute()))
     spec = importlib.util.spec_from_loader(loader.name, loader)
     assert spec
     module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
