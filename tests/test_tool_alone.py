@@ -20,7 +20,7 @@ from packaging.utils import canonicalize_name
 TOOL = ROOT / "verify"
 PROJECT = tomllib.loads((TOOL / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 README = (TOOL / "README.md").read_text(encoding="utf-8")
-# Each Python process of the tool runs this first. When it ends, or imports a runtime, it tells.
+# Each Python process of the tool runs this first. It notes who imports PyTorch or a runtime.
 STARTUP = """
 import os, sys
 sys.modules.update(dict.fromkeys({hidden!r}))
@@ -64,6 +64,7 @@ def installed(tmp_path_factory):
 def alone(installed, tmp_path):
     """Runs Python in a project folder. The course and all of its other libraries are hidden."""
     needed = modules_of(with_all_they_require(PROJECT["dependencies"]))
+    needed.add("optree")  # PyTorch insists on it if it is installed, as conda's is
     others = metadata.packages_distributions().keys() - needed - sys.stdlib_module_names
     hidden = sorted({*others, "course_utils"} - {"onnx_verify", "sitecustomize", "_distutils_hack"})
     assert {"transformers", "nncf", "matplotlib", "IPython", "tabulate"} <= {*hidden}

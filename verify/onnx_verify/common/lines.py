@@ -47,7 +47,8 @@ def owner(file: str) -> Literal["user", "library", "machinery"]:
 
 def _name(place: Place) -> str:
     file, number = place
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    ipython = sys.modules.get("IPython")
+    shell = ipython and ipython.get_ipython()
     if cell := shell and shell.compile.format_code_name(file):
         return f"{cell[0].lower()} {cell[1]}, line {number}"
     is_near = Path(file).is_relative_to(Path.cwd())

@@ -12,6 +12,7 @@ from ...common.lines import line_of_error
 from ...common.messages import quiet
 from ...run_model import Sizes
 from ..export.exporting import shapes_argument
+from ..export.known_causes import gist
 from ..export.recorder import Decision, recording
 from ..export.recurrent import dynamic_recurrent_layers
 from ..given.cases import Case
@@ -146,13 +147,16 @@ def require_working_recorder(method: Method) -> None:
     branch = eval(compile("lambda x: x + 1 if x.shape[1] > 40 else x - 1", "<known>", "eval"), {})
     case = Case("a known branch", {"x": torch.zeros(2, 5)})
     flat = Flat(branch, case.tensors, 0, None)
-    failure = "It missed a known branch, so it would miss yours too."
     try:
-        heard = _trace(flat, case, [("x", 1)], method).branches
-    except (AttributeError, ImportError, TypeError) as error:
-        heard, failure = [], f"It fails on a known branch, with {type(error).__name__}: {error}."
+        found = _trace(flat, case, [("x", 1)], method)
+        heard, error = found.branches, found.error
+    except (AttributeError, ImportError, TypeError) as lacking:  # a private part has changed
+        heard, error = [], lacking
+    failure = "It missed a known branch, so it would miss yours too."
+    if error:
+        failure = f"It fails on a known branch ({gist(error)})."
     answers = [[one.holds({("x", 0): 2, ("x", 1): size}) for size in (40, 41)] for one in heard]
-    if answers != [[True, False]]:
+    if error or answers != [[True, False]]:
         raise Trouble(
             f"With PyTorch {torch.__version__}, verify cannot hear what the exporter assumes about "
             f"sizes. {failure}",
