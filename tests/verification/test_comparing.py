@@ -74,6 +74,13 @@ def test_a_repair_that_drops_the_state_of_the_original_fails(tmp_path):
     assert "original keeps state" in said(result) and result.verdict == "failed"
 
 
+def test_a_repair_with_other_weights_is_told_so_and_the_fix_works(tmp_path):
+    result = verify(tmp_path, more="original = Mine()")
+    assert "different weights, such as 'layer.weight'" in said(result)
+    fix = result.faults[0].fix.partition(": ")[2].rstrip(".")
+    assert verify(tmp_path, more=f"original = Mine()\n{fix}")
+
+
 def test_a_file_needs_its_original_and_must_equal_it(tmp_path):
     class Difference(nn.Module):
         def forward(self, a, b):

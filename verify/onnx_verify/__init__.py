@@ -26,6 +26,7 @@ TELEMETRY_OFF = {
 }
 os.environ.update(TELEMETRY_OFF)  # child processes inherit them
 
+# They load ONNX and PyTorch, which take seconds, and which some of our processes never need.
 _LOADED_ON_USE = {"examine": ".doctor.examination", "verify": ".verification.routine"}
 
 __all__ = ["examine", "verify"]

@@ -10,8 +10,8 @@ from pathlib import Path
 from .common.findings import WrongCall
 from .common.report import Report
 
-VERIFY_HELP = "export a module of your own, test the files, and leave a folder"
-DOCTOR_HELP = "examine a model of your own"
+VERIFY_HELP = "export a PyTorch module, test it in both runtimes, and write a folder that runs it"
+DOCTOR_HELP = "find faults in an ONNX or OpenVINO file"
 
 
 def _verify(options: argparse.Namespace) -> Report:

@@ -52,10 +52,10 @@ def _got(outcome: Future[Any] | asyncio.Future[Any]) -> Any:
 
 
 def _pause_before_each_line(pause: Callable[[], object]) -> None:
-    """From now on, call `pause` before each line of the answer that is running in this thread.
+    """From now on, call `pause` before each line of the learner's code that this thread is in.
 
     It works as a debugger's "step" does: Python calls a frame's `f_trace` before each of its lines.
-    Tracing is never switched off again, so the thread must end when the answer has returned.
+    Tracing is never switched off again, so the thread must end when that code has returned.
     """
 
     def on_event(_frame: object, event: str, _argument: object) -> Any:
@@ -67,9 +67,9 @@ def _pause_before_each_line(pause: Callable[[], object]) -> None:
         return None
 
     sys.settrace(trace_no_new_call)  # without such a function, Python ignores `f_trace`
-    not_the_answer = (__name__, "threading")
+    # Mark the learner's frames that are on the stack now. What they call later is not traced.
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        if frame.f_globals.get("__name__") not in not_the_answer:
+        if frame.f_globals.get("__name__") not in (__name__, "threading"):
             frame.f_trace = on_event
 
 
@@ -167,6 +167,7 @@ def make_runner(answer: Answer) -> None:
 
     call = new_runner(meanwhile=lambda: None, when_read=pause_the_first_reader)
     case = "a caller with the input 1, who is interrupted by callers with the input 9"
+    hint = "Give the request and its place back when you have copied the output."
     require_own(case, [1], _in_threads(case, [call(1)], hint, turns=10 * TURNS))
 
 

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import NamedTuple
 
-COURSE = 'the course "From PyTorch through ONNX to fast CPU inference"'
-MANUAL = "the manual (docs/verify.md in the course's repository)"
+COURSE = "its course on ONNX and OpenVINO"
+MANUAL = "the manual (docs/verify.md in this tool's repository)"
 
 
 class Lesson(NamedTuple):

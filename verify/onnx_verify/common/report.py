@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from .findings import Finding
 from .lessons import COURSE
 
-_WHOSE_NOTEBOOKS = f"The notebooks belong to {COURSE}."
+_WHOSE_NOTEBOOKS = f"Those notebooks are in this tool's repository, in {COURSE}."
 
 
 def printable(text: str) -> str:
@@ -107,6 +107,6 @@ class Report(ABC):
         if self.findings:
             parts.append(f"<p>{escape(_WHOSE_NOTEBOOKS)}</p>")
         if details := "\n".join(self._details()):
-            parts.append(f"<pre>{escape(details)}</pre>")
+            parts.append(f'<pre style="font-family: monospace">{escape(details)}</pre>')
         # The classes keep MathJax away from names that hold dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

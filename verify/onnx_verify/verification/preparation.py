@@ -17,9 +17,13 @@ from .verdict.trouble import MISSING_NNCF, Trouble
 _SUFFIXES = (".onnx", ".onnx.data", ".xml", ".bin", "_int8.xml", "_int8.bin")
 
 
-def _can_write(job: Job, out: Path) -> Outcome:
-    if job.settings.calibration and not importlib.util.find_spec("nncf"):
+def _has_nncf() -> Outcome:
+    if not importlib.util.find_spec("nncf"):
         raise Trouble(*MISSING_NNCF)
+    return Agreed()
+
+
+def _can_write(job: Job, out: Path) -> Outcome:
     require_room(out, [job.onnx_path.stem + suffix for suffix in _SUFFIXES])
     job.onnx_path.parent.mkdir()
     return Agreed()
@@ -47,10 +51,13 @@ def _take_inputs(job: Job) -> Outcome:
 
 
 def prepare(job: Job, out: Path, *, check: bool) -> bool:
-    can_write = Agreed if check else partial(_can_write, job, out)
-    if not job.ledger.examine(Topic.SETUP, "whether the folder can be made", can_write):
-        return False
-    return job.ledger.examine(Topic.INPUTS, "the inputs", partial(_take_inputs, job))
+    ledger = job.ledger
+    if not check:
+        if job.settings.calibration and not ledger.examine(Topic.SETUP, "calibration", _has_nncf):
+            return False
+        if not ledger.examine(Topic.SETUP, "the output folder", partial(_can_write, job, out)):
+            return False
+    return ledger.examine(Topic.INPUTS, "the inputs", partial(_take_inputs, job))
 
 
 def recorder_works(job: Job) -> bool:

@@ -97,7 +97,12 @@ def examine(
         result.ledger.recording_errors(),
     ):
         child.start()
-        return _take_steps(Job(settings, result, child, watchdog, progress), out, check=check)
+        job = Job(settings, result, child, watchdog, progress)
+        try:
+            return _take_steps(job, out, check=check)
+        finally:
+            for model in job.models:
+                model.restore()  # the last trial may have been a quick one
     return None  # an error was recorded
 
 

@@ -21,7 +21,8 @@ from ..running.runtimes import ORT, OV
 from .files import refuse_other_kinds
 
 _KEEP_BESIDE = (
-    "Keep the file that was exported with the model beside it, or use external_data=False."
+    "Keep the file that was exported with the model beside it. Or export again with "
+    "external_data=False."
 )
 _LARGE = 2**16  # bytes
 _ALIGNMENT = 64  # bytes

@@ -21,6 +21,7 @@ from ..export.recorder import Decision
 from ..given.cases import Case, in_order_of
 from ..job import Job
 from ..user_code.calling import Model
+from ..user_code.snapshot import same_values
 from ..verdict.trouble import Trouble
 from .judging import Mismatch, may_be_rounding, repair_mismatch, stale
 from .rounding import Rounding
@@ -37,7 +38,20 @@ def _broken_decisions(exported: Exported, case: Case, right: list[Case]) -> list
     return sorted(broken, key=lambda one: (bool(one.function), not one.is_number))
 
 
-def of_repair(symptom: str) -> Finding:
+def _unequal_weights(job: Job) -> list[str]:
+    """The names that subject and original both have, with different values."""
+    modules = [one.code for one in job.models if isinstance(one.code, torch.nn.Module)]
+    if len(modules) < 2:
+        return []
+    ours, theirs = (dict(module.named_parameters()) for module in modules)
+    return [name for name in ours if name in theirs and not same_values(ours[name], theirs[name])]
+
+
+def of_repair(job: Job, symptom: str) -> Finding:
+    if names := _unequal_weights(job):
+        message = f"subject and original have different weights, such as '{names[0]}'. {symptom}"
+        fix = "Give both the same: subject.load_state_dict(original.state_dict())."
+        return Cause(message, fix, REPAIR).at("subject")
     fix = (
         "Ask what is special about these inputs, such as padding or an empty result, and "
         "what original does for them. Both must also have the same weights."
@@ -145,7 +159,7 @@ def _causes(
     if job.subject and job.original:
         with suppress(Exception):  # then subject refuses these inputs, and the file with it
             if (changed := repair_mismatch(job, case)) and not changed.is_unclear:
-                return [of_repair(changed.text)]
+                return [of_repair(job, changed.text)]
     if outputs and not Rounding(job.reference, case, job.largest).difference(outputs):
         fix = may_be_rounding("raise atol, or remove it")
         return [Cause(symptom, fix, TOLERANCE).at("atol")]

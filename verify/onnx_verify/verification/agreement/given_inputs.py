@@ -54,6 +54,8 @@ def on_given_inputs(job: Job, exported: Exported) -> bool:
 
     atol = job.settings.atol
     tolerance = "rounding" if atol is None else f"atol={atol:g}"
-    count = f"all {len(job.cases)} sets of inputs" if job.cases[1:] else "the one set of inputs"
-    claim = f"both runtimes agree with {job.reference.setting} within {tolerance}, on {count}"
+    count = {1: "the one set", 2: "both sets"}.get(len(job.cases), f"all {len(job.cases)} sets")
+    claim = (
+        f"both runtimes agree with {job.reference.setting} within {tolerance}, on {count} of inputs"
+    )
     return job.ledger.examine_all(Topic.RUNTIMES, examinations(), claim)

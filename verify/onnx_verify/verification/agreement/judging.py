@@ -78,7 +78,7 @@ def holds_nan(case: Case) -> bool:
 
 
 def stale(where: str, message: str) -> Finding:
-    fix = "Run verify without --check, and ship the new folder."
+    fix = "Run the same command without --check, and ship the new folder."
     return Cause(message, fix, SETTINGS).at(where)
 
 

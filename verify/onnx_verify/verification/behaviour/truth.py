@@ -75,7 +75,7 @@ def _repair(job: Job) -> Outcome:
         if mismatch := repair_mismatch(job, case):
             if mismatch.is_unclear:
                 return Judge(job, case).unclear(mismatch)
-            return Differed([of_repair(mismatch.text)])
+            return Differed([of_repair(job, mismatch.text)])
     return Agreed("subject equals original in PyTorch")
 
 

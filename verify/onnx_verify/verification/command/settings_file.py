@@ -47,7 +47,8 @@ def _unread_names(path: Path) -> set[str]:
 def read_settings(path: Path, watchdog: Watchdog) -> dict[str, Any]:
     if not path.is_file() or path.suffix.lower() != ".py":
         raise WrongCall(
-            f"{path} is not a Python file. Give one that sets subject, inputs and other_inputs."
+            f"{path} is not a Python file. Give one that sets subject, inputs and other_inputs. "
+            "To examine a model's file alone, run `onnx-verify doctor FILE`."
         )
     variables = _run_file(path, watchdog)
     for name in sorted(_unread_names(path) & variables.keys() & OF_OTHER_TOOLS.keys()):

@@ -34,7 +34,7 @@ from .tracing import Assumption, Method, Trace, require_working_recorder
 MOST_PROBES = 200
 FAR_TIMES, FAR_SECONDS = 1000, 2  # a climb ends at so many times the given size, or at a slow call
 _ATTEMPTS = 4  # sizes for one assumption, while they show nothing
-_CLAIM = "they also agree at other sizes, and on the other side of each assumption about sizes"
+_CLAIM = "they agree at other sizes too, even where these break an assumption of the export"
 
 
 def _key(sizes: Sizes) -> frozenset[tuple[Axis, int]]:

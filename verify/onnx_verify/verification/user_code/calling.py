@@ -111,6 +111,10 @@ class Model:
         finally:
             self._as_given.restore(quickly=is_repeat)
 
+    def restore(self) -> bool:
+        """After a look at every tensor. Returns whether one has changed for the first time."""
+        return self._as_given.restore()
+
     def exporting(self, export: Callable[[], Value]) -> Value:
         seconds = max(_EXPORT_SECONDS, 10 * self.watchdog.seconds)
         return self.watchdog.run("the export", export, seconds)
@@ -160,7 +164,7 @@ class Model:
         try:
             found = results(quickly=True)
         finally:
-            has_written = self._as_given.restore()
+            has_written = self.restore()
         return results(quickly=False) if has_written else found
 
 

@@ -14,7 +14,7 @@ from ...common.messages import chain_of
 MORE_TIME = "If the model is only large or slow, raise timeout."
 MISSING_NNCF = (
     "INT8 needs the library NNCF, which is the extra 'nncf' of onnx-verify, and is not installed.",
-    "Run `python -m pip install nncf` in this environment. Or remove calibration and model_type.",
+    "Run `python -m pip install nncf` in this environment. Or remove the settings for INT8.",
 )
 
 
