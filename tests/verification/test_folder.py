@@ -265,3 +265,40 @@ def test_check_follows_weights_that_were_only_renamed(tmp_path):
     assert result.verdict == "failed" and "files have not: dense.bias." in said(result)
     result = verify(tmp_path, forward + " + self.new_mask[0]", renamed, check=True)
     assert result.verdict == "failed"
+
+
+@pytest.mark.parametrize(
+    ("runtime", "files"),
+    [("ONNX Runtime", {"mine.onnx", "mine.onnx.data"}), ("OpenVINO", {"mine.xml", "mine.bin"})],
+)
+def test_one_runtime_alone_is_shipped_and_checked(tmp_path, runtime, files):
+    assert verify(tmp_path)
+    assert (result := verify(tmp_path, runtimes=[runtime])), result
+    assert {path.name for path in tmp_path.glob("out/mine*")} == files
+    assert runpy.run_path(tmp_path / "out/run_model.py")["load"]()({"x": torch.ones(1, 1, 4)})
+    assert verify(tmp_path, runtimes=[runtime], check=True)
+    later = "def forward(self, x):\n    return self.layer(x if x.shape[1] < 50 else -x)"
+    assert verify(tmp_path, later, runtimes=[runtime], check=True).verdict == "failed"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "F.interpolate(x[None], (2, 2), mode='bicubic', antialias=True)",
+        "(x.mT @ x + torch.eye(4)).det()",
+    ],
+)
+def test_a_fault_of_one_runtime_names_the_setting_that_leaves_it_out(tmp_path, call):
+    forward = f"def forward(self, x):\n    return {call}"
+    (setting,) = re.findall(r"runtimes = \[.*?\]", verify(tmp_path, forward).faults[0].fix)
+    assert (result := verify(tmp_path, forward, setting)), result
+
+
+def test_output_names_may_even_change_places(tmp_path):
+    forward = "def forward(self, x):\n    return dict(low=x - 1, unused=x, high=x + 1)"
+    options = {"keep_outputs": ["low", "high"], "output_names": ["high", "low"]}
+    more = "original = lambda x: dict(high=x + 1, low=x - 1)"
+    assert (result := verify(tmp_path, forward, more, **options)), result
+    outputs = runpy.run_path(tmp_path / "out/run_model.py")["load"]()({"x": torch.zeros(1, 1, 4)})
+    assert {name: one.max() for name, one in outputs.items()} == {"high": -1, "low": 1}
+    assert verify(tmp_path, forward, more, **options, check=True)

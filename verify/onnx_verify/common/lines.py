@@ -9,7 +9,6 @@ import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from itertools import takewhile
 from pathlib import Path, PurePath
 from types import FrameType
 from typing import Any, Literal, TypeVar
@@ -91,12 +90,15 @@ class Line:
 
 def frames_of_model(frame: FrameType) -> list[FrameType]:
     """This frame and its callers, as far as the place where we called the model."""
-
-    def is_inside_the_call(one: FrameType) -> bool:
-        is_callback = one.f_code.co_name in ("__torch_function__", "__torch_dispatch__")
-        return is_callback or not one.f_code.co_filename.startswith(f"{_TOOL}{os.sep}")
-
-    return list(takewhile(is_inside_the_call, (one for one, _ in traceback.walk_stack(frame))))
+    frames = [one for one, _ in traceback.walk_stack(frame)]
+    end = None
+    for place, one in enumerate(frames):
+        if one.f_code.co_filename.startswith(f"{_TOOL}{os.sep}"):
+            if one.f_code.co_name in ("__torch_function__", "__torch_dispatch__"):
+                end = None  # the model has called us back, so its frames lie further out
+            elif end is None:
+                end = place
+    return frames[:end]
 
 
 def line_of_frame(frame: FrameType, number: int | None = None) -> Line | None:

@@ -2,6 +2,7 @@
 
 import errno
 import math
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
@@ -24,10 +25,14 @@ from .trials import run_trial, try_out
 
 
 def _examine(
-    patient: Patient, given: Feed | None, expected: Feed | None, report: DoctorReport
+    patient: Patient,
+    given: Feed | None,
+    expected: Feed | None,
+    report: DoctorReport,
+    runtimes: Sequence[str],
 ) -> None:
     """One runtime does all its work before the next one loads, so the memory holds only one."""
-    wanted = [ORT, OV] if patient.model else [OV]
+    wanted = [one for one in (ORT, OV) if one in runtimes] if patient.model else [OV]
     trials: list[Trial] = []
     for choice in wanted:
         if (runtime := load(patient, choice, report)) is None:
@@ -81,6 +86,21 @@ def examine(
     either may be the path of an .npz file. `timeout` bounds each call to a runtime, in seconds.
     """
     path = _check_call(model, inputs, expected, timeout)
+    return examine_in(
+        path, inputs, expected, runtimes=(ORT, OV), timeout=timeout, progress=progress
+    )
+
+
+def examine_in(
+    path: Path,
+    inputs: GivenArrays | None,
+    expected: GivenArrays | None,
+    *,
+    runtimes: Sequence[str],
+    timeout: float,
+    progress: bool = False,
+) -> DoctorReport:
+    """In these runtimes only."""
     report = DoctorReport(path.name)
     with (
         TemporaryDirectory(prefix="onnx-doctor-") as folder,
@@ -90,7 +110,7 @@ def examine(
             given = None if inputs is None else read_arrays(inputs, "inputs")
             targets = None if expected is None else read_arrays(expected, "expected outputs")
             admit = admit_ir if path.suffix.lower() == ".xml" else admit_onnx
-            _examine(admit(path, runner, report), given, targets, report)
+            _examine(admit(path, runner, report), given, targets, report, runtimes)
         except Stop as stop:
             report.add([stop.finding])
         except MemoryError:

@@ -19,6 +19,8 @@ _QUOTATIONS = (
     "Node ({})",
     "node ({})",
     "name '{}'",
+    "Node {} of type",
+    "Node {}/",  # a part of it, such as a convolution without its bias
 )
 
 

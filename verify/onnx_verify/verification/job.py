@@ -13,6 +13,8 @@ import numpy as np
 from ..common.child import Child, Feed, Reply
 from ..common.comparison import largest_value
 from ..common.machine import MORE_MEMORY
+from ..doctor.examination import examine_in
+from ..doctor.report import DoctorReport
 from ..run_model import MANIFEST, Record
 from .given.cases import Axes, Case, in_order_of
 from .given.limits import Limit
@@ -32,6 +34,10 @@ class Version(NamedTuple):
     file: Path
     precision: str = "f32"
     is_lossy: bool = False
+
+    @property
+    def runtime(self) -> str:
+        return "OpenVINO" if self.file.suffix == ".xml" else "ONNX Runtime"
 
 
 @dataclass
@@ -127,6 +133,11 @@ class Job:
     def ask(self, task: str, path: Path, feed: Feed | None = None, **more: Any) -> Reply:
         """A failed reply is about the model. For the machine or a limit, it raises Trouble."""
         return self._unless_trouble(path.name, self.child.ask(task, feed, path=path, **more))
+
+    def ask_the_doctor(self, path: Path, feed: Feed, expected: Any = None) -> DoctorReport:
+        return examine_in(
+            path, feed, expected, timeout=self.child.timeout, runtimes=self.settings.runtimes
+        )
 
     def run(self, version: Version, case: Case) -> Reply:
         more_bytes = probe_bytes() if self.watchdog.is_probing else math.inf

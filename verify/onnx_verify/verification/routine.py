@@ -63,7 +63,7 @@ def _take_steps(job: Job, out: Path, *, check: bool) -> Release | None:
 
     if not (exported := obtain_file(job)) or ledger.verdict == "failed":
         return None
-    job.say("running it in ONNX Runtime and OpenVINO")
+    job.say(f"running it in {' and '.join(job.settings.runtimes)}")
     if not (convert(job, exported) and on_given_inputs(job, exported) and ledger.is_clear):
         return None
     job.say("trying other sizes")
@@ -121,7 +121,7 @@ def verify(
     The result's `verdict` is "verified", "failed" or "incomplete". It is true only for "verified".
     With `check`, the files in `out` are tested against the module, and nothing is written.
     The other settings are original, dynamic_shapes, atol, keep_outputs, calibration, model_type,
-    quality, min_quality and timeout. The README of onnx-verify explains them.
+    quality, min_quality, timeout, runtimes and output_names. The README of onnx-verify has them.
     """
     for name in (name for name in more if name not in NAMES):
         advice = OF_OTHER_TOOLS.get(name, f"The settings are {', '.join(NAMES)}.")

@@ -39,10 +39,14 @@ def time_calls(path: str, precision: str, feed: Arrays) -> list[float]:
     return time_short_block(partial(_model(path, precision), feed))
 
 
-def convert(path: str) -> dict[str, str]:
-    """Returns this CPU's name, and the type in which it computes by default."""
+def convert(path: str) -> None:
+    model = openvino_core().read_model(path)
+    ov.save_model(model, Path(path).with_suffix(".xml"), compress_to_fp16=False)
+
+
+def describe_cpu() -> dict[str, str]:
+    """Its name, and the type in which OpenVINO computes on it by default."""
     core = openvino_core()
-    ov.save_model(core.read_model(path), Path(path).with_suffix(".xml"), compress_to_fp16=False)
     return {
         "name": core.get_property("CPU", "FULL_DEVICE_NAME").strip(),
         "precision": core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name(),
@@ -74,4 +78,4 @@ def quantize(path: str, model_type: str, feed: Arrays) -> None:
 
 
 if __name__ == "__main__":
-    serve(run, run_without_rules, time_calls, convert, quantize)
+    serve(run, run_without_rules, time_calls, convert, describe_cpu, quantize)

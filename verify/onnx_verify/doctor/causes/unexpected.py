@@ -1,15 +1,18 @@
 """Why is an output not the expected one, although the runtimes agree on it?"""
 
+import itertools
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...common.findings import Cause
-from ...common.lessons import TRIAL, WHOSE_FAULT, WRONG_EXPORT
+from ...common.lessons import BAKED_SIZE, TRIAL, WHOSE_FAULT, WRONG_EXPORT
 from ..naming import label, labels
 from ..patient import Patient, Trial
+from ..probes.baked import BAKED_FIX
 from ..probes.locate import CouldNotRun, NodeSearch
+from ..probes.sizes import feed_at, sizes_in, twins
 from ..tolerance import agree
 from . import first_cause
 
@@ -68,11 +71,33 @@ def an_inner_tensor(unexpected: UnexpectedOutput) -> Cause | None:
     return None
 
 
-CAUSES = [rows_in_another_order, an_inner_tensor]
+def a_baked_size(unexpected: UnexpectedOutput) -> Cause | None:
+    """An axis should be as long as a dynamic one. Does it keep its size when that one changes?"""
+    patient, feed = unexpected.patient, unexpected.trial.feed
+    actual, expected = unexpected.actual.shape, unexpected.expected.shape
+    if len(actual) != len(expected):
+        return None
+    sizes = sizes_in(patient, feed)
+    index = [port.name for port in patient.outputs].index(unexpected.output)
+    for position, axis in itertools.product(range(len(actual)), sizes):
+        if actual[position] == expected[position] or sizes[axis] != expected[position]:
+            continue
+        larger = feed_at(feed, sizes | dict.fromkeys(twins(sizes, axis), 2 * sizes[axis]))
+        reply = larger and patient.run(larger)
+        if reply and reply.value[index].shape[position] == actual[position]:
+            explanation = (
+                f"Its axis {position} keeps the size {actual[position]}, also when the {axis} is "
+                "doubled. So that size was baked in during export."
+            )
+            return Cause(explanation, BAKED_FIX, BAKED_SIZE)
+    return None
+
+
+CAUSES = [a_baked_size, rows_in_another_order, an_inner_tensor]
 
 
 def explain_mismatch(unexpected: UnexpectedOutput) -> Cause:
-    both = "It does so in both runtimes, so the file differs from the original model."
+    both = "It does so in both runtimes, so no single runtime is at fault."
     fix = (
         "Next experiment: compare on the example that it was exported with. If that agrees, "
         "look for a Python if or loop that was frozen, which means decided during export. "

@@ -1,9 +1,9 @@
 """The file fails or differs. Find the line, or the runtime, that is at fault."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from operator import getitem
-from typing import Any
 
 import numpy as np
 import onnx
@@ -12,14 +12,14 @@ import torch
 from ...common.child import Feed
 from ...common.comparison import to_array
 from ...common.findings import Cause, Finding
-from ...common.lessons import REPAIR, TOLERANCE, WRONG_EXPORT
-from ...doctor.examination import examine
+from ...common.lessons import FIRST_WRONG_NODE, REPAIR, TOLERANCE, WRONG_EXPORT
+from ...common.lines import Line
 from ...doctor.tolerance import agree
 from ..export.exporting import Exported
 from ..export.known_causes import KEEP_ORIGINAL, blame_decision
 from ..export.recorder import Decision
 from ..given.cases import Case, in_order_of
-from ..job import Job
+from ..job import Job, Version
 from ..user_code.calling import Model
 from ..user_code.snapshot import same_values
 from ..verdict.trouble import Trouble
@@ -76,20 +76,42 @@ def _operator(node: torch.fx.Node) -> object:
     return node.all_input_nodes[0].target if node.target is getitem else node.target
 
 
-def _values_in_pytorch(program: torch.export.ExportedProgram, case: Case) -> tuple[Feed, Any]:
-    """Each tensor of the captured graph, and the operator that made it, as far as it runs."""
+def _values_in_pytorch(
+    program: torch.export.ExportedProgram, case: Case
+) -> tuple[Feed, dict[str, torch.fx.Node]]:
+    """Each tensor of the captured graph, and the node that made it, as far as it runs."""
     interpreter = torch.fx.Interpreter(program.module(check_guards=False), False)
     with suppress(Exception), torch.no_grad():
         interpreter.run(*(tensor.clone() for tensor in case.tensors.values()))
     nodes = {node: value for node, value in interpreter.env.items() if torch.is_tensor(value)}
-    return {n.name: to_array(v) for n, v in nodes.items()}, {n.name: _operator(n) for n in nodes}
+    return {n.name: to_array(v) for n, v in nodes.items()}, {n.name: n for n in nodes}
+
+
+def _nan_reaches(node: torch.fx.Node, values: Feed) -> Cause | None:
+    """If this node reads NaN in PyTorch, follow that back to where it is made."""
+
+    def input_with_nan(one: torch.fx.Node) -> torch.fx.Node | None:
+        known = (other for other in one.all_input_nodes if other.name in values)
+        return next((other for other in known if np.isnan(values[other.name]).any()), None)
+
+    if not (origin := input_with_nan(node)):
+        return None
+    while earlier := input_with_nan(origin):
+        origin = earlier
+    line = Line.of_text(origin.stack_trace or "")
+    return Cause(
+        f"The results first differ at {_operator(node)}, which reads NaN already in PyTorch. ONNX "
+        f"promises no result for that. The NaN comes from {line or 'an input or a weight'}.",
+        "Remove the NaN where it is made, for example with clamp before a log or a sqrt.",
+        FIRST_WRONG_NODE,
+    )
 
 
 def _wrong_translation(job: Job, exported: Exported, case: Case, symptom: str) -> Finding | None:
     """The first ONNX node whose result is not that of the PyTorch operator which it stands for."""
     if exported.program is None:
         return None
-    values, operators = _values_in_pytorch(exported.program, case)
+    values, makers = _values_in_pytorch(exported.program, case)
     results = exported.program.graph_signature.user_outputs
     twins = dict(zip(exported.outputs, results, strict=False))
     model = onnx.load(exported.path, load_external_data=False)
@@ -106,26 +128,22 @@ def _wrong_translation(job: Job, exported: Exported, case: Case, symptom: str) -
     for (node, name), actual in zip(pairs, reply.value or (), strict=False):
         twin = twins.get(name, name)
         if not agree(actual, values[twin], "float32"):
-            cause = Cause(
-                f"The exporter's translation of {operators[twin]} gives another result. "
-                f"It may have dropped an option. {symptom}",
-                "Write this step with simpler operators, for example a mean as a sum and a "
-                f"division. {KEEP_ORIGINAL}",
+            cause = _nan_reaches(makers[twin], values) or Cause(
+                f"The exporter's translation of {_operator(makers[twin])} gives another result.",
+                f"Write this step with simpler operators. {KEEP_ORIGINAL}",
                 WRONG_EXPORT,
             )
-            return cause.at(exported.lines.get(node.name) or f"node '{node.name}'")
+            return cause.at(
+                exported.lines.get(node.name) or f"node '{node.name}'", evidence=symptom
+            )
     return None
 
 
-def ask_the_doctor(
-    exported: Exported, case: Case, timeout: float, symptom: str = ""
-) -> list[Finding]:
+def ask_the_doctor(job: Job, exported: Exported, case: Case, symptom: str = "") -> list[Finding]:
     """Its faults, each at the line from which its node came."""
     expected = list(case.truth.values()) or None
     findings = []
-    for fault in examine(
-        exported.path, case.feed, expected, timeout=timeout, progress=False
-    ).faults:
+    for fault in job.ask_the_doctor(exported.path, case.feed, expected).faults:
         if line := next(filter(None, map(exported.lines.get, fault.nodes)), None):
             fault = replace(fault, where=str(line), message=f"At {fault.where}: {fault.message}")
         findings.append(replace(fault, message=f"{symptom} {fault.message}".strip()))
@@ -164,8 +182,8 @@ def _causes(
         fix = may_be_rounding("raise atol, or remove it")
         return [Cause(symptom, fix, TOLERANCE).at("atol")]
     broken = _broken_decisions(exported, case, right) if right else []
-    if not mismatch.is_in_all:  # then a runtime is the suspect
-        return ask_the_doctor(exported, case, job.child.timeout, symptom) or [
+    if mismatch.agreeing:  # then a runtime is the suspect
+        return ask_the_doctor(job, exported, case, symptom) or [
             blame_decision(one, symptom) for one in broken[:1]
         ]
     if outputs and _is_skipped_padding(job, case, outputs):
@@ -176,7 +194,16 @@ def _causes(
         return [finding]
     if broken:
         return [blame_decision(broken[0], symptom)]
-    return ask_the_doctor(exported, case, job.child.timeout, symptom)
+    return ask_the_doctor(job, exported, case, symptom)
+
+
+def with_the_other_runtime(findings: list[Finding], agreeing: Sequence[Version]) -> list[Finding]:
+    """A person who ships one runtime need not be stopped by the other."""
+    if not agreeing:
+        return findings
+    name = agreeing[0].runtime
+    way_out = f'{name} is right on these inputs. To ship only that, set runtimes = ["{name}"].'
+    return [replace(finding, fix=f"{finding.fix} {way_out}") for finding in findings]
 
 
 def explain(
@@ -192,4 +219,4 @@ def explain(
         findings = _causes(job, exported, case, right, mismatch)
     fix = "Look for code that behaves in another way during an export, or for other weights."
     unknown = Cause(f"{mismatch.text} The cause was not found.", fix, WRONG_EXPORT)
-    return findings or [unknown.at(exported.path.name)]
+    return with_the_other_runtime(findings or [unknown.at(exported.path.name)], mismatch.agreeing)

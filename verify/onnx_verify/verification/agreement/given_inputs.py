@@ -11,7 +11,7 @@ from ..export.known_causes import ASK_THE_DOCTOR
 from ..job import Job, Version
 from ..verdict.ledger import Agreed, Differed, Examination, Outcome, Topic
 from ..verdict.trouble import full_disk
-from .diagnosis import ask_the_doctor, explain
+from .diagnosis import ask_the_doctor, explain, with_the_other_runtime
 from .judging import Judge, first_mismatch
 
 
@@ -20,16 +20,21 @@ def _convert(job: Job, exported: Exported) -> Outcome:
     for case in (*job.cases, *job.calibration):
         case.arrange(list(exported.inputs), exported.outputs)
     job.set_rules(exported.rules)
-    job.exact = [Version("ONNX Runtime", path), Version("OpenVINO f32", path.with_suffix(".xml"))]
+    versions = [Version("ONNX Runtime", path), Version("OpenVINO f32", path.with_suffix(".xml"))]
+    job.exact = [version for version in versions if version.runtime in job.settings.runtimes]
+    job.cpu = job.child.ask("describe_cpu").value
+    if "OpenVINO" not in job.settings.runtimes:
+        return Agreed()
     needed = sum(file.stat().st_size for file in path.parent.glob("*.onnx*")) + 2**20
     if (free := shutil.disk_usage(path.parent).free) < needed:
         raise full_disk(f"the temporary folder has {free:,} bytes, and needs {needed:,}.")
     if reply := job.ask("convert", path):
-        job.cpu = reply.value
         return Agreed()
     unknown = Cause(f"OpenVINO cannot convert it: {reply.error}", ASK_THE_DOCTOR, WRONG_EXPORT)
-    findings = ask_the_doctor(exported, job.cases[0], job.child.timeout)
-    return Differed(findings or [unknown.at(path.name)])
+    findings = ask_the_doctor(job, exported, job.cases[0]) or [unknown.at(path.name)]
+    job.exact = job.exact[:-1]
+    is_right = job.exact and not first_mismatch(job, job.cases[0])
+    return Differed(with_the_other_runtime(findings, job.exact if is_right else []))
 
 
 def convert(job: Job, exported: Exported) -> bool:
@@ -55,7 +60,6 @@ def on_given_inputs(job: Job, exported: Exported) -> bool:
     atol = job.settings.atol
     tolerance = "rounding" if atol is None else f"atol={atol:g}"
     count = {1: "the one set", 2: "both sets"}.get(len(job.cases), f"all {len(job.cases)} sets")
-    claim = (
-        f"both runtimes agree with {job.reference.setting} within {tolerance}, on {count} of inputs"
-    )
+    who = "both runtimes agree" if len(job.exact) > 1 else f"{job.exact[0].runtime} agrees"
+    claim = f"{who} with {job.reference.setting} within {tolerance}, on {count} of inputs"
     return job.ledger.examine_all(Topic.RUNTIMES, examinations(), claim)

@@ -1,6 +1,7 @@
 """Say whether outputs are the right ones, within the user's atol or the default tolerance."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Mismatch:
     text: str
     outputs: list[np.ndarray] | None = None  # None if there was an error
     is_unclear: bool = False  # it neither agrees nor shows a fault
-    is_in_all: bool = True  # versions
+    agreeing: Sequence[Version] = ()  # the versions that are right
 
 
 class Judge:
@@ -88,17 +89,17 @@ def versions_that_answer(job: Job, case: Case) -> list[Version]:
 
 def first_mismatch(job: Job, case: Case) -> Mismatch | None:
     """Among the exact versions. One that shows a fault comes before one that is unclear."""
-    judge, found = Judge(job, case), []
+    judge, found, agreeing = Judge(job, case), [], []
     for version in job.exact:
         if not (reply := job.run(version, case)):
             found.append(Mismatch(f"{version.name} fails on {case.title}: {reply.error}"))
         elif mismatch := judge.mismatch(reply.value):
             told = f"{version.name} differs from PyTorch on {case.title}. {mismatch.text}"
-            found.append(Mismatch(told, mismatch.outputs, mismatch.is_unclear))
-    if not found:
-        return None
-    worst = min(found, key=lambda one: one.is_unclear)
-    return Mismatch(worst.text, worst.outputs, worst.is_unclear, len(found) == len(job.exact))
+            found.append(replace(mismatch, text=told))
+        else:
+            agreeing.append(version)
+    worst = min(found, key=lambda one: one.is_unclear, default=None)
+    return worst and replace(worst, agreeing=agreeing)
 
 
 def repair_mismatch(job: Job, case: Case) -> Mismatch | None:

@@ -12,7 +12,7 @@ import torch
 
 from ...common.child import Feed
 from ...common.findings import Cause, Finding
-from ...common.lessons import TRACING
+from ...common.lessons import TRACING, TRAINING_MODE
 from ...common.lines import Line, line_after_which, watch
 from ..given.cases import Case
 from ..user_code.calling import Model, alike
@@ -26,6 +26,12 @@ _RANDOM = Cause(
     "The same inputs give other results at each call, so this line draws random numbers, or reads "
     "something outside the module. The file would repeat one draw, or make its own.",
     "Remove the noise for inference, or make it an input. F.dropout needs training=self.training.",
+    TRACING,
+)
+_DRAWN_ONCE = Cause(
+    "This line draws random numbers at the first call, and later calls use them again. So the "
+    "module has no fixed answer before it has been called once.",
+    "Call the module once in your settings, or make this tensor in __init__.",
     TRACING,
 )
 
@@ -58,6 +64,13 @@ def _line_where_calls_part(model: Model, case: Case) -> Line | None:
     return None
 
 
+def _draws_only_at_first(model: Model, case: Case) -> bool:
+    with model.trial():
+        first = model.call(case.tensors)
+        before = _random_states()
+        return alike(_result_or_nothing(model, case), first) and _random_states() == before
+
+
 def random_draws(model: Model, cases: list[Case]) -> list[Finding]:
     """A draw may matter only now and then, so a model that draws is called many times."""
     for case in cases:
@@ -65,7 +78,8 @@ def random_draws(model: Model, cases: list[Case]) -> list[Finding]:
         first = model.first_call(case.tensors)
         for _ in _for_a_while() if _random_states() != before else range(1):
             if not alike(model.first_call(case.tensors), first):
-                return [_RANDOM.at(_line_where_calls_part(model, case) or model.setting)]
+                cause = _DRAWN_ONCE if _draws_only_at_first(model, case) else _RANDOM
+                return [cause.at(_line_where_calls_part(model, case) or model.setting)]
     return []
 
 
@@ -160,3 +174,20 @@ def kept_state(model: Model, cases: list[Case]) -> Outcome:
             return Differed(_blame(model, [earlier], case))
     outcomes = (_keeps_changing(model, case) for case in changing)
     return next((one for one in outcomes if not isinstance(one, Agreed)), Agreed())
+
+
+def other_answer_in_training(model: Model, case: Case) -> list[Finding]:
+    """A note, as the user's own comparison with the module would fail."""
+    if not any(module.training for module in model.modules):
+        return []
+    with suppress(Exception):  # in training, it may need targets
+        with model.trial(as_given=True):
+            as_given = model.call(case.tensors)
+        if not alike(as_given, model.first_call(case.tensors)):
+            message = (
+                f"{model.setting} came in training mode, in which it gives other results. verify "
+                "has used it after eval(), and has then put it back."
+            )
+            fix = "Call eval() before you compare the module with the folder yourself."
+            return [Cause(message, fix, TRAINING_MODE).at(model.setting, "note")]
+    return []

@@ -18,7 +18,7 @@ from ..job import Job
 from ..user_code.calling import Model, alike
 from ..verdict.ledger import Agreed, Differed, Examination, NotRun, Outcome, Topic, unless
 from .argument_writes import writes_into_arguments
-from .repeated_calls import kept_state, random_draws
+from .repeated_calls import kept_state, other_answer_in_training, random_draws
 
 _CONSTANT = 1e-4  # an output whose range is below this share of its values
 
@@ -41,11 +41,27 @@ def _call_on_all(job: Job, model: Model) -> Outcome:
             return Differed([Cause(message, fix, SETTINGS).at(model.setting)])
         job.returns = job.returns or names
         case.truth = in_order_of(job.returns, outputs)
-    if unknown := [name for name in job.settings.keep_outputs or () if name not in job.returns]:
-        raise WrongCall(f"keep_outputs names {unknown}, but the outputs are {job.returns}.")
     if model is job.subject and has_half_precision(model, (torch.bfloat16,)):
         return Differed([HALF_PRECISION.at("subject")])
     return Agreed()
+
+
+def _name_the_outputs(job: Job) -> None:
+    """From now on, each model gives its outputs under the names of `output_names`."""
+    if unknown := [name for name in job.settings.keep_outputs or () if name not in job.returns]:
+        raise WrongCall(f"keep_outputs names {unknown}, but the outputs are {job.returns}.")
+    if not (names := list(job.settings.output_names or ())):
+        return
+    if len(names) != len(job.returns):
+        raise WrongCall(f"output_names has {len(names)} names, and the outputs are {job.returns}.")
+    if taken := [name for name in names if name in job.cases[0].tensors]:
+        raise WrongCall(f"output_names has {taken}, and so has an input. Choose another name.")
+    new_names = dict(zip(job.returns, names, strict=True))
+    for model in job.models:
+        model.new_names = new_names
+    for case in job.cases:
+        case.truth = {new_names.get(name, name): array for name, array in case.truth.items()}
+    job.returns = names
 
 
 def record_truth(job: Job) -> bool:
@@ -53,6 +69,8 @@ def record_truth(job: Job) -> bool:
     started = time.monotonic()
     calls = [(f"the calls of {one.setting}", partial(_call_on_all, job, one)) for one in job.models]
     is_clear = all(job.ledger.examine(Topic.BEHAVIOUR, *call) for call in calls)
+    if is_clear:
+        _name_the_outputs(job)
     # Loading and compiling take longer the larger the model is, and so does a call.
     seconds = min(round(40 + 300 * (time.monotonic() - started)), 900)
     job.child.timeout = job.watchdog.seconds = job.settings.timeout or seconds
@@ -63,11 +81,12 @@ def _behaviour(job: Job, model: Model) -> Outcome:
     cases = job.cases[:3]  # a long list is there for the quality
     if drawn := random_draws(model, cases):
         return Differed(drawn)
-    state, writes = kept_state(model, cases), writes_into_arguments(model, cases)
-    if isinstance(state, NotRun) and isinstance(unless(writes), Agreed):
-        return NotRun(state.because, [*state.findings, *writes])
+    state, others = kept_state(model, cases), writes_into_arguments(model, cases)
+    others += other_answer_in_training(model, cases[0])
+    if isinstance(state, NotRun) and isinstance(unless(others), Agreed):
+        return NotRun(state.because, [*state.findings, *others])
     claim = f"{model.setting} uses no random numbers, and keeps no state"
-    return unless([*state.findings, *writes], claim)
+    return unless([*state.findings, *others], claim)
 
 
 def _repair(job: Job) -> Outcome:

@@ -5,7 +5,7 @@ values and go on. Where even that stops, each submodule is drafted alone, with i
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +15,7 @@ import torch._functorch.config
 from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves
 
 from ...common.findings import Cause, Finding, Severity
 from ...common.lines import Line, line_of_error, line_of_frame, owner
@@ -23,9 +24,19 @@ from ..given.cases import Axes, Case, differing_axes, tensors_in, with_tensors
 from ..user_code.calling import Flat, Model
 from . import known_causes
 from .exporting import shapes_argument
-from .known_causes import NUMPY, of_decision, of_export
+from .known_causes import (
+    CAUGHT_ERROR,
+    NUMPY,
+    SIZE_TO_NUMPY,
+    VALUES_TO_PYTHON,
+    gist,
+    of_decision,
+    of_export,
+)
+from .observing import line_of_caught_error, lines_that_call_numpy
 from .recorder import Decision, recording
 from .recurrent import dynamic_recurrent_layers
+from .rewrites import Rewritten
 
 _MOST_SUBMODULES = 30
 
@@ -35,6 +46,7 @@ class Draft:
     obstacles: dict[Line | None, Cause] = field(default_factory=dict)
     # The exporter's second attempt often gets past len() and int(), so these may be harmless.
     conversions: dict[Line | None, Cause] = field(default_factory=dict)
+    mere_symptoms: set[Line] = field(default_factory=set)  # of an obstacle on an earlier line
     is_whole: bool = True  # it followed the sizes to the end
 
 
@@ -45,6 +57,7 @@ class _Exits(TorchFunctionMode):
         super().__init__()
         self.to_numpy: list[Line | None] = []
         self.lengths: list[Line | None] = []
+        self.to_python: dict[Any, Line | None] = {}  # by the symbol of each number
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.__len__:
@@ -54,13 +67,17 @@ class _Exits(TorchFunctionMode):
             real = getattr(args[0], "real_tensor", args[0])
             with _disable_current_modes(), torch._C.DisableTorchFunction():
                 return real.detach().numpy().copy()
-        return func(*args, **(kwargs or {}))
+        result = func(*args, **(kwargs or {}))
+        if func in (torch.Tensor.tolist, torch.Tensor.item):
+            symbols = [one.node.expr for one in tree_leaves(result) if hasattr(one, "node")]
+            self.to_python |= dict.fromkeys(symbols, line_of_frame(sys._getframe(1)))
+        return result
 
 
 class _Watched(nn.Module):
     def __init__(self, flat: Flat, exits: _Exits) -> None:
         super().__init__()
-        self.flat, self.exits = flat, exits
+        self.flat, self.exits = Rewritten(flat), exits
 
     def forward(self, *tensors: torch.Tensor) -> Any:
         with self.exits:
@@ -76,7 +93,7 @@ def _is_obstacle(decision: Decision, cases: list[Case], has_left_pytorch: bool) 
     return not all(decision.holds_for(case.sizes) for case in cases)
 
 
-def _draft(flat: Flat, cases: list[Case], axes: Axes) -> Draft:
+def _draft(flat: Flat, cases: list[Case], axes: Axes, numpy_lines: set[Line | None]) -> Draft:
     draft, exits, example = Draft(), _Exits(), cases[0]
     shapes = shapes_argument(example, dict.fromkeys(axes, torch.export.Dim.AUTO))
     with (
@@ -95,15 +112,27 @@ def _draft(flat: Flat, cases: list[Case], axes: Axes) -> Draft:
     draft.is_whole &= not exits.to_numpy
     for decision in decisions:
         if decision.line and _is_obstacle(decision, cases, bool(exits.to_numpy)):
+            origins = [exits.to_python[one] for one in decision.symbols & exits.to_python.keys()]
+            if origins and decision.is_number and decision.function:
+                draft.obstacles.setdefault(origins[0], VALUES_TO_PYTHON)
+                draft.mere_symptoms.add(decision.line)
+                continue
             is_conversion = decision.is_number and decision.line in exits.lengths
             found = draft.conversions if is_conversion else draft.obstacles
-            found.setdefault(decision.line, of_decision(decision))
+            is_for_numpy = (
+                decision.is_number and not decision.on_values and decision.line in numpy_lines
+            )
+            found.setdefault(
+                decision.line, SIZE_TO_NUMPY if is_for_numpy else of_decision(decision)
+            )
     return draft
 
 
-def _drafted(model: Model, flat: Flat, cases: list[Case], axes: Axes) -> Draft:
+def _drafted(
+    model: Model, flat: Flat, cases: list[Case], axes: Axes, numpy_lines: Iterable[Line | None] = ()
+) -> Draft:
     with model.trial():
-        return model.exporting(lambda: _draft(flat, cases, axes))
+        return model.exporting(lambda: _draft(flat, cases, axes, {*numpy_lines}))
 
 
 def _calls_of(modules: list[nn.Module], model: Model, case: Case) -> dict[nn.Module, Any]:
@@ -152,7 +181,7 @@ def exits_to_numpy(model: Model, cases: list[Case], axes: Axes) -> list[Finding]
 
 def explain_failure(error: Exception, model: Model, cases: list[Case], axes: Axes) -> list[Finding]:
     """`cases` starts with the example."""
-    drafts = [_drafted(model, model.flat, cases, axes)]
+    drafts = [_drafted(model, model.flat, cases, axes, lines_that_call_numpy(model, cases[0]))]
     if not drafts[0].is_whole:
         drafts += _submodules_alone(model, cases)
 
@@ -167,7 +196,11 @@ def explain_failure(error: Exception, model: Model, cases: list[Case], axes: Axe
 
     # An error without a line, such as "a static shape was inferred", sums up the lines found here.
     line = line_of_error(error)
-    if line or not (obstacles or conversions):
+    is_module_stack = "Unexpected key" in gist(error)  # PyTorch's words when it has lost track
+    if is_module_stack and (caught := line_of_caught_error(model, cases[0])):
+        obstacles[caught.innermost] = CAUGHT_ERROR.at(caught)
+    is_news = line and line not in drafts[0].mere_symptoms
+    if is_news or not (obstacles or conversions):
         finding = of_export(error, line).at(line or model.setting)
         obstacles = {line and line.innermost: finding} | obstacles
     severity: Severity = "note" if obstacles else "fault"

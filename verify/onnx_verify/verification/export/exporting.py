@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx_ir as ir
 import torch
@@ -12,6 +12,7 @@ from onnx_ir.passes.common import (
     NameFixPass,
 )
 
+from ...common.findings import Finding
 from ...common.lines import Line
 from ...common.messages import quiet
 from ...run_model import Record
@@ -21,6 +22,7 @@ from ..user_code.calling import Model
 from .lookups import lookups_in
 from .recorder import Decision, recording
 from .recurrent import dynamic_recurrent_layers
+from .rewrites import Rewritten
 
 OPSET = 20
 
@@ -36,6 +38,7 @@ class Exported:
     lines: dict[str, Line] = field(default_factory=dict)  # by node name
     decisions: list[Decision] = field(default_factory=list)
     took_second_attempt: bool = False
+    rewrites: list[Finding] = field(default_factory=list)  # a note for each
     program: torch.export.ExportedProgram | None = None
 
     @property
@@ -106,17 +109,23 @@ def shapes_argument(case: Case, axes: Axes) -> Any:
     return (each,) if axes else None
 
 
-def export(
-    model: Model, example: Case, axes: Axes, outputs: list[str]
-) -> tuple[Any, list[Decision]]:
-    """The exporter's program, and what was decided in the attempt that succeeded."""
+class Capture(NamedTuple):
+    """Of the attempt that succeeded."""
+
+    program: Any  # the exporter's
+    decisions: list[Decision]
+    rewrites: list[Finding]
+
+
+def export(model: Model, example: Case, axes: Axes, outputs: list[str]) -> Capture:
+    rewritten = Rewritten(model.flat)
     # A Dim such as 2 * n would hide its axis behind another symbol. The folder enforces it instead.
     axes = {axis: dim.__name__ if hasattr(dim, "root") else dim for axis, dim in axes.items()}
 
     def attempt() -> tuple[Any, list[Decision]]:
         with quiet(), dynamic_recurrent_layers(), recording(list(example.tensors)) as decisions:
             program = torch.onnx.export(
-                model.flat,
+                rewritten,
                 tuple(tensor.clone() for tensor in example.tensors.values()),
                 input_names=list(example.tensors),
                 output_names=outputs,
@@ -129,12 +138,15 @@ def export(
     program, decisions = model.exporting(attempt)
     values = (node.meta.get("val") for node in program.exported_program.graph.nodes)
     attempts = {value.fake_mode.shape_env for value in values if hasattr(value, "fake_mode")}
-    return program, [one for one in decisions if one.attempt in attempts and not one.on_values]
+    decisions = [one for one in decisions if one.attempt in attempts and not one.on_values]
+    return Capture(program, decisions, rewritten.notes())
 
 
-def saved(program: Any, decisions: list[Decision], path: Path) -> Exported:
+def saved(capture: Capture, path: Path) -> Exported:
+    program = capture.program
     NameFixPass()(program.model)  # an inner tensor may have the name of an output
     exported = save(program.model, path)
-    exported.program, exported.decisions = program.exported_program, decisions
+    exported.program, exported.decisions = program.exported_program, capture.decisions
     exported.took_second_attempt = program._capture_strategy == "TorchExportStrictStrategy"
+    exported.rewrites = [] if exported.took_second_attempt else capture.rewrites
     return exported

@@ -12,6 +12,7 @@ from ...common.lessons import (
     CONTROL_FLOW,
     LOOPS,
     MANUAL,
+    METRIC,
     NMS,
     REPAIR,
     SETTINGS,
@@ -51,6 +52,26 @@ _ON_VALUES = Cause(
     f"torch.while_loop. {KEEP_ORIGINAL}",
     CONTROL_FLOW,
 )
+SIZE_TO_NUMPY = Cause(
+    "This line turns a size into a plain Python number, and calls NumPy. What NumPy makes of it "
+    "becomes a constant, with the example's size.",
+    "Make that array with PyTorch's function of the same name, such as torch.linspace or "
+    f"torch.arange, and take the size from the tensor's .shape. {KEEP_ORIGINAL}",
+    BAKED_SIZE,
+)
+VALUES_TO_PYTHON = Cause(
+    "Here a tensor becomes Python numbers, as with tolist() or item(), and a later call needs "
+    "their values. The exporter does not know the values of any tensor, even a constant one.",
+    "If they are constants, write them in plain Python, as in list(range(2, x.ndim)). Otherwise "
+    f"keep them in a tensor, and work with a mask, repeat_interleave or index_add. {KEEP_ORIGINAL}",
+    TRACING,
+)
+CAUGHT_ERROR = Cause(
+    "A submodule raises an error here, and your code catches it. The exporter then loses track of "
+    "which module is running.",
+    f"Remove the try, and make only the call that works. {KEEP_ORIGINAL}",
+    TRACING,
+)
 _PACKED = Cause(
     "The exporter cannot export packed sequences.",
     "Run the layer on the padded batch, and mask its outputs. That alone is wrong for the last "
@@ -87,6 +108,12 @@ _ERRORS = {
         f"Write the step with other operators. {KEEP_ORIGINAL} Or export by hand with a "
         "custom_translation_table, and set subject to that file.",
         TRANSLATION,
+    ),
+    r"torch\.classes\.quantized": Cause(
+        "This module was quantized in PyTorch, and the exporter cannot read its packed weights.",
+        "Verify the float module from before that step. Set calibration and quality, and verify "
+        "quantizes the file itself.",
+        METRIC,
     ),
     r"ScriptModule is not supported": Cause(
         "The exporter takes only ordinary modules, and this one is TorchScript.",
@@ -165,10 +192,10 @@ def of_decision(decision: Decision) -> Cause:
         )
     if re.search("pool|interpolate|upsample", decision.function):
         return Cause(
-            "Adaptive pooling, which is also behind resizing with mode='area', computes its window "
-            f"from the size. The file keeps the example's window. {frozen}",
-            "Resize to one fixed size before the model, or write the pooling as a product with a "
-            f"matrix of weights. Pooling to a size of 1 is safe. {KEEP_ORIGINAL}",
+            "This pooling or resizing computes its window from a size. The file keeps the "
+            f"example's window. {frozen}",
+            "Resize to one fixed size before the model, or use adaptive pooling to a fixed size, "
+            f"which verify can export. {KEEP_ORIGINAL}",
             BAKED_SIZE,
         )
     if decision.function:

@@ -8,7 +8,6 @@ import torch
 
 from ...common.findings import Cause, Finding
 from ...common.lessons import BAKED_SIZE, DYNAMIC_AXES, SETTINGS
-from ...doctor.examination import examine
 from ..given.cases import Axes, Case, axis_text, equal_axes
 from ..job import Job
 from ..user_code.calling import Model
@@ -71,21 +70,22 @@ def _export(job: Job, subject: Model) -> tuple[Outcome, Exported | None]:
     job.say("exporting")
     try:
         with subject.trial():
-            program, decisions = export(subject, job.cases[0], job.axes, job.returns)
+            capture = export(subject, job.cases[0], job.axes, job.returns)
     except Exception as error:
         require_sound_machine(error)
         _require_working_exporter(job)
         job.say("the export failed; looking for every cause")
         return Differed(explain_failure(error, subject, job.cases, job.axes)), None
-    exported = saved(program, decisions, job.onnx_path)
+    exported = saved(capture, job.onnx_path)
     findings = exits_to_numpy(subject, job.cases, job.axes) if exported.took_second_attempt else []
-    return unless(findings + _frozen_axes(exported, job.cases, job.axes), "it exports"), exported
+    findings += _frozen_axes(exported, job.cases, job.axes)
+    return unless(findings + exported.rewrites, "it exports"), exported
 
 
 def _adopt(job: Job, given: Path) -> tuple[Outcome, Exported | None]:
     """The doctor first sees whether it is whole."""
     job.say("examining the file")
-    report = examine(given, job.cases[0].feed, timeout=job.child.timeout, progress=False)
+    report = job.ask_the_doctor(given, job.cases[0].feed)
     if report.faults:
         return Differed(report.faults), None
     if not report.ran:

@@ -37,6 +37,7 @@ class Decision:
     is_number: bool  # or else a yes or no
     on_values: bool  # or else on sizes alone
     attempt: ShapeEnv  # each attempt of the exporter has its own
+    symbols: frozenset[Any]  # of the sizes and values that it is about
 
     @property
     def is_users(self) -> bool:
@@ -107,7 +108,13 @@ def recording(names: list[str], *, keep_symbols: bool = False) -> Iterator[list[
         frame = sys._getframe(2)
         decisions.append(
             Decision(
-                conditions[env, assumed], _line(frame), _function(frame), is_number, on_values, env
+                conditions[env, assumed],
+                _line(frame),
+                _function(frame),
+                is_number,
+                on_values,
+                env,
+                frozenset(assumed.free_symbols),
             )
         )
 

@@ -14,7 +14,7 @@ from ...doctor.admission.weights import side_files
 from ...run_model import INCOMING, MANIFEST, Record, has_hash, read_file
 from ..agreement.given_inputs import on_given_inputs
 from ..agreement.judging import stale
-from ..export.exporting import describe
+from ..export.exporting import Exported, describe
 from ..given.limits import Limit
 from ..indices import outside_tables
 from ..job import Job, Version
@@ -118,6 +118,15 @@ def _names(job: Job, manifest: Record) -> Outcome:
     return Agreed()
 
 
+def _as_recorded(manifest: Record, file: Path) -> Exported:
+    """From the manifest, as a folder for OpenVINO alone has no ONNX file."""
+    shapes: dict[str, list[int | str]] = {
+        name: ["?" if size is None else size for size in manifest["shapes"][name]]
+        for name in manifest["inputs"]
+    }
+    return Exported(file, shapes, manifest["outputs"], [], manifest["types"], manifest["lookups"])
+
+
 def _old_script() -> Outcome:
     return NotRun(f"This folder's {SCRIPT} does not refuse them.", is_needed=False)
 
@@ -140,8 +149,8 @@ def check_folder(job: Job, out: Path) -> None:
         for name, one in manifest["versions"].items()
     ]
     job.exact = [version for version in versions if not version.is_lossy]
-    exported = describe(ir.load(job.exact[0].file), job.exact[0].file)
-    is_current = not job.is_first_format
+    is_current, file = not job.is_first_format, job.exact[0].file
+    exported = _as_recorded(manifest, file) if is_current else describe(ir.load(file), file)
     job.set_rules(manifest if is_current else exported.rules | {"lookups": []})
     # What the module refuses is found anew, as today's code may refuse other sizes.
     job.limits += [Limit.of_record(one) for one in job.rules["limits"] if one["kind"] != "module"]

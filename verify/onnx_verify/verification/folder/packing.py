@@ -17,7 +17,7 @@ def _pinned(name: str) -> str:
 
 
 def _record(version: Version) -> Record:
-    runtime = "onnxruntime" if version.file.suffix == ".onnx" else "openvino"
+    runtime = "onnxruntime" if version.runtime == "ONNX Runtime" else "openvino"
     return {
         "file": version.file.name,
         "precision": version.precision,
@@ -29,8 +29,10 @@ def _record(version: Version) -> Record:
 def pack(job: Job, exported: Exported, versions: list[Version]) -> Release:
     result, path = job.result, exported.path
     result.ports, result.limits = exported.ports, list(map(str, job.limits))
-    result.oldest_runtime = oldest_runtime(onnx.load(path, load_external_data=False))
-    files = [path, path.with_name(f"{path.name}.data")]
+    files = []
+    if "ONNX Runtime" in job.settings.runtimes:
+        result.oldest_runtime = oldest_runtime(onnx.load(path, load_external_data=False))
+        files += [path, path.with_name(f"{path.name}.data")]
     for xml in dict.fromkeys(version.file for version in versions if version.file != path):
         files += [xml, xml.with_suffix(".bin")]
     manifest = {

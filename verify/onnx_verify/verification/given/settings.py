@@ -14,6 +14,7 @@ from ...common.findings import WrongCall
 
 Inputs = Mapping[str, Any]
 Measure = Literal["labels", "ranking", "cosine"]  # of quality, ready-made
+RUNTIMES = ("ONNX Runtime", "OpenVINO")
 WHERE_INPUTS_DIFFER: Final = "where the inputs differ"
 _NO_TOLERANCE = "The default tolerance follows each output's scale. For a fixed one, set atol."
 OF_OTHER_TOOLS = {
@@ -38,13 +39,19 @@ def unwrapped(model: Any) -> Any:
 
 def _require(setting: str, value: object, is_right: bool, wanted: str) -> None:
     if not is_right:
-        is_short = value is None or isinstance(value, Real | str)
+        is_short = value is None or isinstance(value, Real | str) or _are_names(value)
         given = repr(value) if is_short else f"a {type(value).__name__}"
         raise WrongCall(f"{setting} must be {wanted}, but it is {given}.")
 
 
 def _is_number(value: object) -> bool:
     return isinstance(value, Real) and math.isfinite(value)
+
+
+def _are_names(value: object) -> bool:
+    if not (isinstance(value, list | tuple) and value):
+        return False
+    return all(isinstance(one, str) and one for one in value) and len({*value}) == len(value)
 
 
 @dataclass
@@ -63,6 +70,8 @@ class Settings:
     quality: Callable[..., float] | Measure | None = None
     min_quality: float | None = None
     timeout: float | None = None
+    runtimes: Sequence[str] = RUNTIMES
+    output_names: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         def require(setting: str, is_right: bool, wanted: str) -> None:
@@ -81,8 +90,15 @@ class Settings:
         )
         if self.atol is not None:
             require("atol", _is_number(self.atol) and self.atol >= 0, "a number, zero or more")
-        is_names = isinstance(self.keep_outputs, list | tuple) and len(self.keep_outputs) > 0
-        require("keep_outputs", self.keep_outputs is None or is_names, "a list of names")
+        for setting in ("keep_outputs", "output_names"):
+            names = getattr(self, setting)
+            require(setting, names is None or _are_names(names), "a list of different names")
+        if self.file and self.output_names:
+            raise WrongCall("output_names cannot rename the outputs of a file. Leave it out.")
+        are_known = _are_names(self.runtimes) and {*self.runtimes} <= {*RUNTIMES}
+        require("runtimes", are_known, f"a list with one or both of {list(RUNTIMES)}")
+        if self.calibration and "OpenVINO" not in self.runtimes:
+            raise WrongCall("calibration is for INT8 in OpenVINO, which runtimes leaves out.")
         require("calibration", isinstance(self.calibration, list | tuple | None), "a list of dicts")
         is_known = self.model_type is None or self.model_type == "transformer"
         require("model_type", is_known, "None, 'transformer' or nncf.ModelType.TRANSFORMER")

@@ -15,6 +15,7 @@ from ..export.exporting import shapes_argument
 from ..export.known_causes import gist
 from ..export.recorder import Decision, recording
 from ..export.recurrent import dynamic_recurrent_layers
+from ..export.rewrites import Rewritten
 from ..given.cases import Case
 from ..given.conditions import Axis, Condition
 from ..user_code.calling import Flat, Model
@@ -119,7 +120,7 @@ def _trace(flat: Flat, case: Case, axes: list[Axis], method: Method) -> Trace:
     ):
         try:
             graph = torch.export.export(
-                flat,
+                Rewritten(flat),
                 tuple(tensor.clone() for tensor in case.tensors.values()),
                 dynamic_shapes=shapes,
                 strict=method == "strict",

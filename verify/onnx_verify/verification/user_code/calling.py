@@ -99,13 +99,17 @@ class Model:
         self.flat = Flat(self.code, example, in_order, keep)
         self._as_given = Snapshot(self.code)
         self.modules = self._as_given.modules
+        self.new_names: dict[str, str] = {}  # for the outputs, by `output_names`
         self.left_out: set[str] = set()  # results that are not tensors
 
     @contextmanager
-    def trial(self, *, is_repeat: bool = False) -> Iterator[None]:
-        """The repeat of an earlier call changes the same tensors, so the others are not read."""
+    def trial(self, *, is_repeat: bool = False, as_given: bool = False) -> Iterator[None]:
+        """In eval mode, unless `as_given`.
+
+        The repeat of an earlier call changes the same tensors, so the others are not read.
+        """
         try:
-            for module in self.modules:
+            for module in () if as_given else self.modules:
                 module.eval()
             yield
         finally:
@@ -127,7 +131,7 @@ class Model:
                 found = self.flat.results([tensors[name] for name in self.flat.names])
                 self.left_out |= {name for name, one in found.items() if not torch.is_tensor(one)}
                 return {
-                    name: to_array(one).copy()
+                    self.new_names.get(name, name): to_array(one).copy()
                     for name, one in found.items()
                     if torch.is_tensor(one)
                 }

@@ -81,7 +81,9 @@ class Result(Facts, Report):
     def _details(self) -> list[str]:
         lines = []
         if self and self.ports:
-            lines += ["", *self.ports, *self.limits, f"Its {self.oldest_runtime}."]
+            lines += ["", *self.ports, *self.limits]
+        if self and self.oldest_runtime:
+            lines.append(f"Its {self.oldest_runtime}.")
         if self and self.timings:
             lines += ["", *self.timings.splitlines(), "", f"Chosen: {self.chosen}"]
         if self and self.files:

@@ -88,7 +88,7 @@ def _quantize(job: Job) -> Outcome:
 def admit(job: Job) -> Admission:
     xml, admission = job.exact[-1].file, Admission(job, is_needed=False)
     default = job.cpu["precision"]
-    if default != "f32":
+    if default != "f32" and "OpenVINO" in job.settings.runtimes:
         admission.examine(Version(f"OpenVINO {default}", xml, default, is_lossy=True))
     if job.calibration and job.ledger.examine(Topic.VERSIONS, "INT8", partial(_quantize, job)):
         admission.examine(Version(INT8, xml.with_stem(f"{xml.stem}_int8"), is_lossy=True))
