@@ -49,7 +49,8 @@ def test_the_fix_works(tmp_path, name):
 
 def test_weights_that_are_drawn_at_the_first_call(tmp_path):
     body = "if self.kept is None:\n self.kept = torch.randn(4, 3)\nreturn x @ self.kept"
-    assert "Call the module once" in said(verify(tmp_path, forward(body)))
+    (fault,) = verify(tmp_path, forward(body)).faults
+    assert "Call the module once" in fault.fix and "torch.randn" in fault.where
     assert verify(tmp_path, forward(body), "subject(**inputs)")
     noisy = verify(tmp_path, forward("return x + torch.randn(4)"))
     assert "at each call" in said(noisy)

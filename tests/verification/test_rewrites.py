@@ -42,6 +42,19 @@ def test_a_fixed_window_is_left_as_it_is_although_it_spans_the_example(tmp_path)
     assert result and not result.findings, result
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x.chunk(2, axis=2)[0]",
+        "self.layer.weight.data *= torch.ones(4, 4).tril(); return self.layer(x)",
+        "return x.data.new(x.size(0), 4).zero_() + x[:, 0] * self.layer.bias.data",
+    ],
+)
+def test_other_uses_of_these_calls_are_verified(tmp_path, body):
+    result = verify(tmp_path, f"def forward(self, x):\n    {body}")
+    assert result, result
+
+
 def test_a_wrong_rewrite_is_not_verified(tmp_path, monkeypatch):
     windows = equivalents._windows
     monkeypatch.setattr(equivalents, "_windows", lambda size, count: windows(size, count).flip(0))

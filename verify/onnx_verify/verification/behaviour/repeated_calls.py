@@ -71,6 +71,11 @@ def _draws_only_at_first(model: Model, case: Case) -> bool:
         return alike(_result_or_nothing(model, case), first) and _random_states() == before
 
 
+def _line_that_draws(model: Model, case: Case) -> Line | None:
+    before, call = _random_states(), partial(model.first_call, case.tensors)
+    return line_after_which(lambda: _random_states() != before, call)
+
+
 def random_draws(model: Model, cases: list[Case]) -> list[Finding]:
     """A draw may matter only now and then, so a model that draws is called many times."""
     for case in cases:
@@ -78,8 +83,9 @@ def random_draws(model: Model, cases: list[Case]) -> list[Finding]:
         first = model.first_call(case.tensors)
         for _ in _for_a_while() if _random_states() != before else range(1):
             if not alike(model.first_call(case.tensors), first):
-                cause = _DRAWN_ONCE if _draws_only_at_first(model, case) else _RANDOM
-                return [cause.at(_line_where_calls_part(model, case) or model.setting)]
+                if _draws_only_at_first(model, case):
+                    return [_DRAWN_ONCE.at(_line_that_draws(model, case) or model.setting)]
+                return [_RANDOM.at(_line_where_calls_part(model, case) or model.setting)]
     return []
 
 

@@ -4,6 +4,7 @@ PyTorch hands each call to a function mode while it traces. The user's module an
 they are, and the truth still comes from them. So the comparisons prove each rewrite.
 """
 
+import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -26,6 +27,14 @@ class Rewrite(NamedTuple):
     problem: str
     instead: str  # completes the sentence "verify has exported ..."
     lesson: Lesson = WRONG_EXPORT
+
+    def apply(self, args: Any, kwargs: Any) -> Any:
+        """PyTorch's functions also take other names for their arguments, such as axis for dim."""
+        try:
+            inspect.signature(self.equivalent).bind(*args, **kwargs)
+        except TypeError:
+            return None
+        return self.equivalent(*args, **kwargs)
 
     def note(self, line: Line | str) -> Finding:
         message = f"{self.problem} In its place, verify has exported {self.instead}."
@@ -63,7 +72,10 @@ def _poolings(count: int) -> dict[Any, Rewrite]:
 
 REWRITES: dict[Any, Rewrite] = {
     torch.Tensor.data.__get__: Rewrite(  # type: ignore[attr-defined]
-        torch.Tensor.detach, "The exporter loses track of a tensor's .data.", ".detach()", TRACING
+        lambda tensor: tensor.detach(),
+        "The exporter loses track of a tensor's .data.",
+        ".detach()",
+        TRACING,
     ),
     **_poolings(1),
     **_poolings(2),
@@ -105,7 +117,7 @@ class _Rewriting(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, rewrite = kwargs or {}, REWRITES.get(func)
-        if rewrite and (result := rewrite.equivalent(*args, **kwargs)) is not None:
+        if rewrite and (result := rewrite.apply(args, kwargs)) is not None:
             self.used[line_of_frame(sys._getframe(1)), rewrite] = None
             return result
         return func(*args, **kwargs)
