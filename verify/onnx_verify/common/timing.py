@@ -206,10 +206,5 @@ def time_block(
 
 
 def time_short_block(run: Callable[[], object]) -> list[float]:
-    """Enough for one round's median: a tenth of a second, or less if calls are very quick.
-
-    It leaves the process idle, so that the next turn may be another process's.
-    """
-    samples = time_block(run, 0.1, most_calls=200)
-    wait_until_idle()
-    return samples
+    """Enough for one round's median: a tenth of a second, or less if calls are very quick."""
+    return time_block(run, 0.1, most_calls=200)

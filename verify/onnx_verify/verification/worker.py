@@ -9,7 +9,7 @@ import onnxruntime as ort
 import openvino as ov
 
 from ..common.serving import Outputs, serve
-from ..common.timing import time_short_block
+from ..common.timing import time_short_block, wait_until_idle
 from ..run_model import MANIFEST, Arrays, in_input_order, open_version, openvino_core, read_file
 
 _opened: dict[tuple[str, str], tuple[bytes, Callable[[Arrays], Arrays]]] = {}
@@ -36,7 +36,9 @@ def run_without_rules(path: str, feed: Arrays) -> Outputs:
 
 
 def time_calls(path: str, precision: str, feed: Arrays) -> list[float]:
-    return time_short_block(partial(_model(path, precision), feed))
+    samples = time_short_block(partial(_model(path, precision), feed))
+    wait_until_idle()
+    return samples
 
 
 def convert(path: str) -> None:

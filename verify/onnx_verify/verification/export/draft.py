@@ -22,7 +22,6 @@ from ...common.lines import Line, line_of_error, line_of_frame, owner
 from ...common.messages import quiet
 from ..given.cases import Axes, Case, differing_axes, tensors_in, with_tensors
 from ..user_code.calling import Flat, Model
-from . import known_causes
 from .exporting import shapes_argument
 from .known_causes import (
     CAUGHT_ERROR,
@@ -172,11 +171,7 @@ def _submodules_alone(model: Model, cases: list[Case]) -> Iterator[Draft]:
 
 def exits_to_numpy(model: Model, cases: list[Case], axes: Axes) -> list[Finding]:
     obstacles = _drafted(model, model.flat, cases, axes).obstacles
-    return [
-        one.at(line or model.setting)
-        for line, one in obstacles.items()
-        if one is known_causes.NUMPY
-    ]
+    return [one.at(line or model.setting) for line, one in obstacles.items() if one is NUMPY]
 
 
 def explain_failure(error: Exception, model: Model, cases: list[Case], axes: Axes) -> list[Finding]:

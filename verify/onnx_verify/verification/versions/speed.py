@@ -15,6 +15,7 @@ from ...common.timing import (
     Timing,
     take_turns,
     time_short_block,
+    wait_until_idle,
     warn_if_busy,
 )
 from ..job import Job, Version
@@ -29,9 +30,11 @@ def _race(job: Job, versions: list[Version]) -> Benchmark:
 
     def in_pytorch() -> list[float]:
         call = partial(model.flat, *map(case.tensors.get, model.flat.names))
-        with model.trial(), torch.no_grad():
+        with model.trial(is_repeat=True), torch.no_grad():
             block = partial(time_short_block, call)
-            return job.watchdog.run(f"timing {model.setting}", block, 3 * job.watchdog.seconds)
+            samples = job.watchdog.run(f"timing {model.setting}", block, 3 * job.watchdog.seconds)
+        wait_until_idle()
+        return samples
 
     def in_child(version: Version) -> list[float]:
         if not (
@@ -42,6 +45,7 @@ def _race(job: Job, versions: list[Version]) -> Benchmark:
 
     turns: dict[str, Callable[[], list[float]]] = {"PyTorch": in_pytorch}
     turns |= {version.name: partial(in_child, version) for version in versions}
+    # Each turn ends when its own process is idle, so nothing more is waited for.
     take_turns(turns, 1, wait=False)
     with quiet(), warn_if_busy(helpers=family()[:-1]) as busy:
         rounds = take_turns(turns, MIN_ROUNDS, wait=False)
