@@ -2,8 +2,8 @@
 
 import os
 
-from ..lab import CONFIGURATION
-from ..terminal import shell_command
+from course_utils.classroom.lab import CONFIGURATION
+from course_utils.classroom.terminal import shell_command
 
 c = get_config()  # type: ignore[name-defined]  # noqa: F821
 
