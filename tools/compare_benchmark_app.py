@@ -4,7 +4,7 @@ import re
 import statistics
 
 import course_utils as cu
-from onnx_verify.common.precision import F32
+from onnx_verify.common.runtimes import F32
 
 import onnxruntime as ort
 import openvino as ov

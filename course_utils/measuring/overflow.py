@@ -1,6 +1,6 @@
 """Does this CPU compute 8-bit products exactly? Chapter 10 builds this test and explains it."""
 
-from onnx_verify.common.precision import F32
+from onnx_verify.common.runtimes import F32
 
 import numpy as np
 

@@ -4,7 +4,7 @@ import course_utils as cu
 from course_utils.exercises.checks._models import noise, parse
 from course_utils.loading.graphs import shape_text
 from onnx_verify.common.messages import full_message
-from onnx_verify.common.precision import F32
+from onnx_verify.common.runtimes import F32
 
 import numpy as np
 import onnx

@@ -10,8 +10,8 @@ from contextlib import closing
 import onnx_verify
 from course_utils.exercises.checks._models import noise, parse
 from onnx_verify.common.processes import family, resident_bytes
+from onnx_verify.common.runtimes import ORT, OV
 from onnx_verify.doctor.running.runner import Runner
-from onnx_verify.doctor.running.runtimes import ORT, OV
 
 import numpy as np
 import psutil

@@ -58,7 +58,7 @@ def test_expected_outputs_of_another_kind(tmp_path):
     right = np.exp(inner) / np.exp(inner).sum(axis=1, keepdims=True)
     assert "in another order" in faults(file, X, [right[::-1]])
     assert "the result of node 'inner'" in faults(file, X, [inner])
-    assert "no single runtime is at fault" in faults(file, X, [right[:, ::-1]])
+    assert "cannot tell whether the file or the expected" in faults(file, X, [right[:, ::-1]])
 
 
 def test_a_batch_that_is_fixed_at_one(tmp_path):

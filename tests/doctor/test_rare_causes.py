@@ -3,8 +3,8 @@
 import course_utils as cu
 from course_utils.exercises.checks._models import noise, parse
 from onnx_verify.common.child import Reply
+from onnx_verify.common.runtimes import ORT, OV
 from onnx_verify.doctor.running.runner import Runner
-from onnx_verify.doctor.running.runtimes import ORT, OV
 
 import numpy as np
 import onnx
@@ -38,11 +38,11 @@ def test_fixed_shapes_that_never_fit(tmp_path):
     graph = """(float[6] x) => (float[2,N] y) <int64[2] shape = {2, 4}>
         { zero = Sub(x, x)  most = ReduceMax(zero)  none = Cast<to=7>(most)
           late = Add(shape, none)  y = Reshape(x, late) }"""
-    assert "even these do not fit" in faults(save(tmp_path, graph))
+    assert "the only shapes that it takes" in faults(save(tmp_path, graph))
 
 
 @pytest.mark.parametrize(
-    ("broken", "cause"), [(OV, "the trouble is in OpenVINO"), (ORT, "optimiser")]
+    ("broken", "cause"), [(OV, "ONNX Runtime runs the same inputs"), (ORT, "optimiser")]
 )
 def test_a_run_that_fails_in_one_runtime(tmp_path, monkeypatch, broken, cause):
     real_run = Runner.run
@@ -79,7 +79,7 @@ def test_a_difference_that_only_the_whole_if_shows(tmp_path, monkeypatch):
         y = If(c) <then_branch = t () => (float[4] a) { a = Sin(x) },
                    else_branch = e () => (float[4] b) { b = Cos(x) }> }"""
     make_openvino_wrong(monkeypatch, lambda graph: graph.node[0].op_type == "If", np.negative)
-    assert "did not lead to a wrong node" in faults(save(tmp_path, graph))
+    assert "does not know why" in faults(save(tmp_path, graph))
 
 
 def test_nan_in_the_weights(tmp_path):

@@ -3,8 +3,8 @@
 import onnx_verify
 from course_utils.exercises.checks._models import noise
 from onnx_verify.common.child import Reply
+from onnx_verify.common.runtimes import OV
 from onnx_verify.doctor.running.runner import Runner
-from onnx_verify.doctor.running.runtimes import OV
 from onnx_verify.doctor.tolerance import NEAR, agree, tolerances_apart
 
 import numpy as np

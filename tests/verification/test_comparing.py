@@ -8,10 +8,10 @@ import threading
 import onnx_verify
 from onnx_verify.common.child import Child
 from onnx_verify.common.timing import Benchmark, Timing
+from onnx_verify.verification.agreement.quality import measure, of_a_constant
 from onnx_verify.verification.agreement.wrong_values import difference
 from onnx_verify.verification.job import Version
 from onnx_verify.verification.versions import speed
-from onnx_verify.verification.versions.quality import measure, of_a_constant
 
 import numpy as np
 import pytest

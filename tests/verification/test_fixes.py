@@ -25,6 +25,57 @@ FAULTS = {
         "torch.linspace",
         "return x.sum((1, 2)) + torch.linspace(0, 1, x.shape[0])",
     ),
+    "a root of a size in NumPy": (
+        "return x / np.sqrt(x.shape[1])  # here",
+        "size ** 0.5",
+        "return x / x.shape[1] ** 0.5",
+    ),
+    "a logarithm of a size": (
+        "import math\nreturn x * math.log(x.shape[1])  # here",
+        "torch.tensor(x.shape[1]).log()",
+        "return x * torch.tensor(x.shape[1]).log()",
+    ),
+    "a loop over a size": (
+        "rows = [x[:, 0]]\nfor n in range(1, x.shape[1]):  # here\n"
+        " rows.append(rows[-1] + x[:, n])\nreturn torch.stack(rows, 1)",
+        "cumsum",
+        "return x.cumsum(1)",
+    ),
+    "a list of rows": (
+        "rows = x.unbind(1)  # here\nreturn sum(rows)",
+        "Work on the whole tensor",
+        "return x.sum(1)",
+    ),
+    "an if on a value": (
+        "if x.abs().max() > 1:  # here\n return x / x.abs().max()\nreturn x",
+        "clamp",
+        "return x / x.abs().max().clamp(min=1)",
+    ),
+    "an if on a size": (
+        "if x.shape[1] > 9:  # here\n return -x\nreturn x + 1",
+        "torch.cond",
+        "return torch.cond(x.shape[1] > 9, lambda x: -x, lambda x: x + 1, (x,))",
+    ),
+    "a tensor in NumPy": (
+        "y = x.numpy()  # here\nreturn torch.from_numpy(np.tanh(y))",
+        "PyTorch's functions",
+        "return x.tanh()",
+    ),
+    "a squeeze of the batch": (
+        "return x.mean(1, keepdim=True).squeeze()  # here",
+        "whose size is always 1",
+        "return x.mean(1, keepdim=True).squeeze(1)",
+    ),
+    "an operator without a translation": (
+        "return x.kthvalue(2, 2).values  # here",
+        "other operators",
+        "return x.sort(2).values[..., 1]",
+    ),
+    "a failure of unknown cause": (
+        "return x.repeat(1, 2, 1).split(x.shape[1] + 1, 1)[0]  # here",
+        "It is not a decision on a value",
+        "return torch.cat([x, x[:, :1]], 1)",
+    ),
     "NaN in argmin": (
         "cost = x.log()\nreturn cost.argmin(2)  # here",
         "cost = x.log()",
@@ -75,3 +126,33 @@ def test_a_given_file_whose_output_keeps_the_examples_size(tmp_path):
     other = {"x": torch.randn(3, 4)}
     result = onnx_verify.verify(file, other_inputs=other, original=Frozen(), out=tmp_path / "out")
     assert "keeps the size 2" in said(result) and result.verdict == "failed", result
+
+
+def test_noise_from_a_generator_of_its_own(tmp_path):
+    body = "return x + torch.rand(x.shape, generator=torch.Generator().manual_seed(0))"
+    (fault,) = verify(tmp_path, forward(body)).faults
+    assert fault.where.endswith(body) and ".cpp" not in fault.message
+    assert "give it as an input" in fault.fix and "dynamo" not in fault.fix
+    more = "for one in inputs, other_inputs: one['noise'] = torch.rand(one['x'].shape)"
+    assert verify(tmp_path, "def forward(self, x, noise):\n    return x + noise", more)
+
+
+def test_a_window_from_a_size_is_verified_with_that_size_fixed(tmp_path):
+    body = forward("return F.avg_pool1d(x.mT, x.shape[1] // 2)")
+    (fault,) = verify(tmp_path, body).faults
+    assert "avg_pool1d" in fault.where and "one size in all inputs" in fault.fix
+    assert verify(tmp_path, body, "other_inputs = {'x': torch.randn(3, 5, 4)}")
+
+
+def test_a_module_with_its_own_parameters_method(tmp_path):
+    own = "def parameters(self):\n    return [self.layer.weight]\n"
+    assert verify(tmp_path, own + forward("return self.layer(x)"))
+
+
+def test_sizes_that_the_exporters_solver_cannot_solve(tmp_path):
+    body = """y = x[:, None]
+for _ in range(3):
+ y = torch.cat([F.max_pool2d(y, 2), F.conv2d(y, torch.ones(1, y.shape[1], 3, 3), None, 2, 1)], 1)
+return y"""
+    more = "inputs, other_inputs = {'x': torch.rand(2, 16, 16)}, {'x': torch.rand(3, 32, 32)}"
+    assert (result := verify(tmp_path, forward(body), more)), result

@@ -101,8 +101,8 @@ FAULTS = {
     "a wrong runtime": (
         """
         def forward(self, x):
-            return F.max_pool2d(x[:, None], 2, 2, 1, ceil_mode=True)  # here""",
-        "OpenVINO.*ceil_mode",
+            return F.interpolate(x[:, None], (2, 2), mode="bilinear", antialias=True)  # here""",
+        "OpenVINO.*antialias",
     ),
     "a buffer that moves slowly": (
         """

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from onnx_verify.common.precision import F32
+from onnx_verify.common.runtimes import F32
 
 import numpy as np
 import onnx

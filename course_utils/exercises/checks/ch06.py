@@ -1,6 +1,6 @@
 """Checks for 06_nms_case_study."""
 
-from onnx_verify.common.precision import F32
+from onnx_verify.common.runtimes import F32
 
 import numpy as np
 import openvino as ov

@@ -3,7 +3,7 @@
 from typing import Any
 from unittest import mock
 
-from onnx_verify.common.precision import F32
+from onnx_verify.common.runtimes import F32
 
 import numpy as np
 import onnx

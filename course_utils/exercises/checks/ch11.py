@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from onnx_verify.common.precision import F32
+from onnx_verify.common.runtimes import F32
 
 import numpy as np
 import openvino as ov

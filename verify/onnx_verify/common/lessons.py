@@ -4,7 +4,6 @@ from functools import partial
 from typing import NamedTuple
 
 COURSE = "its course on ONNX and OpenVINO"
-MANUAL = "the manual (docs/verify.md in this tool's repository)"
 
 
 class Lesson(NamedTuple):

@@ -17,6 +17,7 @@ from .messages import chain_of
 
 Place = tuple[str, int]  # a file and a line number
 Seen = TypeVar("Seen")
+STACK_TRACE = "pkg.torch.onnx.stack_trace"  # in the metadata of an exported node
 _TOOL = Path(__file__).parents[1]  # none of its lines is a model's
 _MACHINERY = ("torch", "numpy", "onnxscript", "onnx_ir", "sympy", "psutil")
 
@@ -109,15 +110,20 @@ def line_of_frame(frame: FrameType, number: int | None = None) -> Line | None:
 
 
 def line_of_error(error: BaseException) -> Line | None:
-    from torch.fx import Node  # only here, as the command's first process does without PyTorch
+    import onnx_ir  # only here, as the command's first process does without these libraries
+    from torch.fx import Node
+
+    def stored(value: object) -> str:
+        if isinstance(value, onnx_ir.Node):
+            return value.metadata_props.get(STACK_TRACE, "")
+        return (value.stack_trace or "") if isinstance(value, Node) else ""
 
     for one in reversed(chain_of(error)):
         stack = list(traceback.walk_tb(one.__traceback__))[::-1]
         places = [(frame.f_code.co_filename, number) for frame, number in stack]
         places += [(f.filename, f.lineno) for f in reversed(getattr(one, "real_stack", None) or [])]
         # In its later steps, the exporter works on nodes, which remember their lines.
-        nodes = (v for f, _ in stack for v in f.f_locals.values() if isinstance(v, Node))
-        lines = (Line.of_text(node.stack_trace or "") for node in nodes)
+        lines = (Line.of_text(stored(v)) for f, _ in stack for v in f.f_locals.values())
         if line := Line.of(places) or next(filter(None, lines), None):
             return line
     return None

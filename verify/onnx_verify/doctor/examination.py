@@ -13,6 +13,7 @@ from ..common.child import Feed
 from ..common.findings import Finding, Stop, WrongCall
 from ..common.lessons import DOCTOR
 from ..common.machine import MORE_MEMORY, MORE_SPACE
+from ..common.runtimes import ORT, OV
 from .admission import admit_ir, admit_onnx
 from .admission.loading import load
 from .conclusion import compare
@@ -20,7 +21,6 @@ from .patient import Patient, Trial
 from .probes.inputs import GivenArrays, check_inputs, read_arrays
 from .report import DoctorReport
 from .running.runner import Runner
-from .running.runtimes import ORT, OV
 from .trials import run_trial, try_out
 
 

@@ -20,12 +20,13 @@ class DoctorReport(Report):
     oldest_runtime: str = ""
     ran: bool = False  # a runtime has computed outputs
     compared: bool = False  # every runtime has, and comparing them was enough for a verdict
+    has_doubt: bool = False  # that only other expected outputs can settle
 
     @property
     def verdict(self) -> Literal["fault", "no fault", "incomplete"]:
         if self.faults:
             return "fault"
-        return "no fault" if self.compared else "incomplete"
+        return "no fault" if self.compared and not self.has_doubt else "incomplete"
 
     def add(self, findings: list[Finding], otherwise: str = "") -> bool:
         """Record the findings of one examination, or that it passed. False if one is a fault."""

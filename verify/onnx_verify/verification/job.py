@@ -13,6 +13,7 @@ import numpy as np
 from ..common.child import Child, Feed, Reply
 from ..common.comparison import largest_value
 from ..common.machine import MORE_MEMORY
+from ..common.runtimes import ORT, OV
 from ..doctor.examination import examine_in
 from ..doctor.report import DoctorReport
 from ..run_model import MANIFEST, Record
@@ -37,7 +38,7 @@ class Version(NamedTuple):
 
     @property
     def runtime(self) -> str:
-        return "OpenVINO" if self.file.suffix == ".xml" else "ONNX Runtime"
+        return OV if self.file.suffix == ".xml" else ORT
 
 
 @dataclass
@@ -57,6 +58,8 @@ class Job:
     rules: Record = field(default_factory=dict)  # the manifest's entries that check a call
     limits: list[Limit] = field(default_factory=list)
     cpu: dict[str, str] = field(default_factory=dict)  # its "name", and its default "precision"
+    losses: list[float] = field(default_factory=list)  # with `lossy`, errors that were good enough
+    slow_runtime: str = ""  # far too slow to be timed
     stored: Record | None = None  # for `--check`, the folder's manifest
     _started: float = field(default_factory=time.monotonic)
 

@@ -121,7 +121,7 @@ def verify(
     The result's `verdict` is "verified", "failed" or "incomplete". It is true only for "verified".
     With `check`, the files in `out` are tested against the module, and nothing is written.
     The other settings are original, dynamic_shapes, atol, keep_outputs, calibration, model_type,
-    quality, min_quality, timeout, runtimes and output_names. The README of onnx-verify has them.
+    quality, min_quality, lossy, timeout, runtimes and output_names. The tool's README has them.
     """
     for name in (name for name in more if name not in NAMES):
         advice = OF_OTHER_TOOLS.get(name, f"The settings are {', '.join(NAMES)}.")

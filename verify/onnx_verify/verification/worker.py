@@ -8,6 +8,7 @@ from pathlib import Path
 import onnxruntime as ort
 import openvino as ov
 
+from ..common.runtimes import F32
 from ..common.serving import Outputs, serve
 from ..common.timing import time_short_block, wait_until_idle
 from ..run_model import MANIFEST, Arrays, in_input_order, open_version, openvino_core, read_file
@@ -39,6 +40,25 @@ def time_calls(path: str, precision: str, feed: Arrays) -> list[float]:
     samples = time_short_block(partial(_model(path, precision), feed))
     wait_until_idle()
     return samples
+
+
+def profile(path: str, feed: Arrays) -> list[tuple[str, str, float]]:
+    """Each node's name, its operator, and its seconds in one call."""
+    if path.endswith(".xml"):
+        model = openvino_core().compile_model(path, "CPU", F32 | {"PERF_COUNT": "YES"})
+        request = model.create_infer_request()
+        request.infer(in_input_order(model.inputs, feed))
+        rows = request.profiling_info
+        return [(row.node_name, row.node_type, row.real_time.total_seconds()) for row in rows]
+    options = ort.SessionOptions()
+    options.enable_profiling = True
+    session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    session.run(None, feed)
+    return [
+        (row["name"].removesuffix("_kernel_time"), row["args"]["op_name"], row["dur"] / 1e6)
+        for row in json.loads(Path(session.end_profiling()).read_bytes())
+        if row["cat"] == "Node"
+    ]
 
 
 def convert(path: str) -> None:
@@ -80,4 +100,4 @@ def quantize(path: str, model_type: str, feed: Arrays) -> None:
 
 
 if __name__ == "__main__":
-    serve(run, run_without_rules, time_calls, convert, describe_cpu, quantize)
+    serve(run, run_without_rules, time_calls, profile, convert, describe_cpu, quantize)

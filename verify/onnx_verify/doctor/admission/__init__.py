@@ -7,13 +7,13 @@ import onnx
 from ...common.findings import Finding, Stop
 from ...common.graphs import every_node
 from ...common.lessons import ROUNDED_WEIGHTS
+from ...common.runtimes import OV
 from ..causes.refusals import Refusal, explain_refusal
 from ..naming import name_nodes
 from ..patient import Patient, Port
 from ..queries import element_types, true_inputs
 from ..report import DoctorReport
 from ..running.runner import Runner
-from ..running.runtimes import OV
 from ..tolerance import Precision
 from . import files, portability, structure, weights
 
@@ -68,6 +68,7 @@ def admit_onnx(path: Path, runner: Runner, report: DoctorReport) -> Patient:
     report.add(structure.check_training_mode(model))
     report.add(structure.check_weights_among_inputs(model.graph))
     report.add(portability.check_float_weights(model))
+    report.add(portability.check_signed_activations(model))
     report.oldest_runtime = portability.oldest_runtime(model)
     report.add(weights.check_links(patient, path, side_files))
     if model.functions:

@@ -31,11 +31,7 @@ _SIGNATURES = [  # how a file starts, what that makes it, and what to do
         "Only ONNX Runtime reads it, and its name should end in .ort. For OpenVINO and for the "
         "doctor, use the .onnx file that it was made from.",
     ),
-    (
-        rb"[pf]trt",
-        "a TensorRT engine",
-        "Use the .onnx file that it was built from.",
-    ),
+    (rb"[pf]trt", "a TensorRT engine", "Use the .onnx file that it was built from."),
     (rb"\x89HDF|.{4}TFL3|GGUF", "a Keras, TensorFlow Lite or GGUF model", "Convert it to ONNX."),
     (
         rb"\s*(#[^\n]*\s*)?(ir_version\s*:|producer_name\s*:|graph\s*\{)",

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from ...common.findings import Finding
 from ...common.lessons import CUSTOM_DOMAIN
+from ...common.runtimes import ORT, OV
 from ..causes.optimiser import level_that_cures
 from ..causes.refusals import Refusal, explain_refusal
 from ..patient import Patient
 from ..queries import training_nodes
 from ..report import DoctorReport
-from ..running.runtimes import ORT, OV
 
 
 def _check_own_functions(patient: Patient) -> list[Finding]:

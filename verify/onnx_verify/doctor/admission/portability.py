@@ -1,13 +1,13 @@
-"""What a file that runs here may still lack elsewhere: a runtime new enough, or a small size."""
+"""What a file that runs here may still lack: a runtime new enough, speed, or a small size."""
 
 import math
 
 from onnx import ModelProto, TensorProto
 
 from ...common.findings import Finding
-from ...common.lessons import FAKE_QUANTIZATION
+from ...common.lessons import FAKE_QUANTIZATION, SLOW_INT8
 from ..naming import label
-from ..queries import constants
+from ..queries import constants, input_at
 
 # A release of ONNX Runtime, with the newest IR version and opset that it loads.
 _RELEASES = [("1.17", 9, 20), ("1.18", 10, 21), ("1.21", 10, 22), ("1.23", 11, 23)]
@@ -47,3 +47,17 @@ def check_float_weights(model: ModelProto) -> list[Finding]:
         "For a small file, export the float model and quantize that, with NNCF or quantize_static."
     )
     return [Finding("note", label(next(iter(weights.values()))), message, fix, FAKE_QUANTIZATION)]
+
+
+def check_signed_activations(model: ModelProto) -> list[Finding]:
+    stored = constants(model)
+    for node in model.graph.node:
+        zero_point = stored.get(input_at(node, 2)) if node.op_type == "QLinearConv" else None
+        if zero_point and zero_point.data_type == TensorProto.INT8:
+            message = (
+                "The file is in the format QOperator, with signed activations (int8). For that, "
+                "ONNX Runtime has no fast code on x86, where it can be slower than the float file."
+            )
+            fix = "Quantize again with activation_type=QuantType.QUInt8, and time both files."
+            return [Finding("note", label(node), message, fix, SLOW_INT8)]
+    return []

@@ -16,8 +16,8 @@ from ...common.child import Reply
 from ...common.findings import Finding, Stop
 from ...common.graphs import side_file, stored_tensors
 from ...common.lessons import CONVERSION, LOST_WEIGHTS, SIDE_FILE
+from ...common.runtimes import ORT, OV
 from ..patient import Patient
-from ..running.runtimes import ORT, OV
 from .files import refuse_other_kinds
 
 _KEEP_BESIDE = (

@@ -7,18 +7,11 @@ from onnx import AttributeProto, NodeProto
 
 from ...common.findings import Cause
 from ...common.graphs import subgraphs
-from ...common.lessons import (
-    ARITHMETIC,
-    BOTH_RIGHT,
-    EMPTY_RESULTS,
-    LOOPS,
-    NODE_ALONE,
-    REPAIR,
-    TYPES,
-)
+from ...common.lessons import ARITHMETIC, BOTH_RIGHT, EMPTY_RESULTS, NODE_ALONE, REPAIR, TYPES
+from ...common.runtimes import OV, REFERENCE
+from ..naming import labels
 from ..probes.locate import Suspect
 from ..queries import input_at, int_attribute
-from ..running.runtimes import OV, REFERENCE
 from . import first_cause
 
 # For each operator that chooses by size, the place of the input that it ranks.
@@ -48,12 +41,27 @@ def _differs_in_float32(suspect: Suspect) -> bool:
     )
 
 
+def reads_nan(suspect: Suspect) -> Cause | None:
+    """Put numbers in place of NaN, and see whether the runtimes then agree."""
+    named = zip(filter(None, suspect.node.input), suspect.inputs, strict=True)
+    cleaned = {n: np.nan_to_num(a) for n, a in named if a.dtype.kind == "f" and np.isnan(a).any()}
+    if not (cleaned and suspect.agrees(other=cleaned)):
+        return None
+    makers = [node for node in suspect.search.nodes if {*node.output} & cleaned.keys()]
+    explanation = (
+        f"It reads NaN from {labels(makers) or 'an input'}, and ONNX promises no result for that. "
+        "With numbers in its place, the runtimes agree."
+    )
+    fix = "Remove the NaN where it is made, for example with clamp before a log or a sqrt."
+    return Cause(explanation, fix, BOTH_RIGHT, depends_on_values=True)
+
+
 def ties(suspect: Suspect) -> Cause | None:
     """Make equal values slightly different, and see whether the runtimes then agree."""
     if (place := _RANKS.get(suspect.node.op_type)) is None:
         return None
     values = suspect.inputs[place]
-    if np.unique(values).size == values.size:
+    if np.unique(values, equal_nan=False).size == values.size:
         return None
     ranks = values.argsort(axis=None, kind="stable").argsort().reshape(values.shape)
     if not suspect.agrees(other={suspect.node.input[place]: ranks.astype(values.dtype)}):
@@ -151,25 +159,14 @@ def an_attribute(suspect: Suspect) -> Cause | None:
     return Cause(explanation, fix, NODE_ALONE)
 
 
-def control_flow(suspect: Suspect) -> Cause | None:
-    if not subgraphs(suspect.node):
-        return None
-    explanation = "The search in its body did not lead to a wrong node, so the cause is not known."
-    fix = (
-        "Next experiment: compare the runtimes after one iteration, then after more. A difference "
-        "that grows slowly is rounding."
-    )
-    return Cause(explanation, fix, LOOPS)
-
-
 CAUSES = [
+    reads_nan,
     ties,
     sixty_four_bits,
     sequence_lengths,
     empty_input,
     integer_overflow,
     an_attribute,
-    control_flow,
 ]
 
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from ...common.child import Reply
 from ...common.findings import Cause, Finding
-from ...common.lessons import DYNAMIC_AXES, INDICES, NODE_ALONE, TRIAL, WHOSE_FAULT
+from ...common.lessons import INDICES, NODE_ALONE, TRIAL, WHOSE_FAULT
+from ...common.runtimes import ORT
 from ..patient import Patient, Trial
 from ..probes.inputs import check_shared_axes
 from ..probes.made_up import made_up_values
 from ..probes.sizes import dynamic_axes
-from ..running.runtimes import ORT, OV
 from . import first_cause, machine
 from .optimiser import level_that_cures, optimiser_is_at_fault
 from .wrong_sizes import explain_sizes
@@ -80,32 +80,6 @@ def sizes_of_the_inputs(failure: Failure) -> Cause | None:
     return explain_sizes(failure.patient, failure.trial.feed, failure.reply.error)
 
 
-def shapes_that_never_fit(failure: Failure) -> Cause | None:
-    patient = failure.patient
-    has_no_choice = not dynamic_axes(patient) and all(
-        port.shape is not None and "float" in port.dtype for port in patient.inputs
-    )
-    if failure.trial.outputs or not has_no_choice or "shape" not in failure.reply.error.lower():
-        return None
-    explanation = "All inputs have fixed shapes, and even these do not fit this node."
-    fix = "If the input's shape was edited after the export, export again with the new shape."
-    return Cause(explanation, fix, DYNAMIC_AXES)
-
-
-def only_in_openvino(failure: Failure) -> Cause | None:
-    if failure.runtime != OV or not failure.trial.outputs:
-        return None
-    explanation = (
-        "ONNX Runtime runs the same inputs, so the trouble is in OpenVINO. The doctor does not "
-        "know the cause."
-    )
-    fix = (
-        "Next experiment: fix the shapes with ov.convert_model(file, input=...). If it still "
-        "fails, cut the node out and run it alone."
-    )
-    return Cause(explanation, fix, NODE_ALONE)
-
-
 CAUSES = [
     endless_loop,
     limit_of_the_machine,
@@ -113,16 +87,20 @@ CAUSES = [
     inputs_disagree,
     values_of_an_input,
     sizes_of_the_inputs,
-    shapes_that_never_fit,
-    only_in_openvino,
 ]
 
 
 def _unknown(failure: Failure) -> Cause:
+    explanation, patient = "The doctor does not know the cause.", failure.patient
+    had_choice = dynamic_axes(patient) or any(
+        port.shape is None or "float" not in port.dtype for port in patient.inputs
+    )
+    if (ran := next(iter(failure.trial.outputs), None)) or not had_choice:
+        seen = f"{ran} runs the same inputs." if ran else "These are the only shapes that it takes."
+        return Cause(f"{seen} {explanation}", "Cut the node out, and run it alone.", NODE_ALONE)
     if failure.trial.made_up and not failure.reply.died:
         explanation = "The inputs were made up, and none that the doctor tried fit the model."
         return Cause(explanation, "Give real inputs with --inputs.", TRIAL, severity="note")
-    explanation = "The doctor does not know the cause."
     fix = (
         "Next experiment: run the example that the model was exported with. If that works, change "
         "it step by step into these inputs."

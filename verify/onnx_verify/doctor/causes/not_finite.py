@@ -127,8 +127,7 @@ CAUSES = [
 
 UNKNOWN = Cause(
     "The doctor does not know why.",
-    "Next experiment: look at the values that the node reads. Common causes are an overflow "
-    "(float16 ends at 65504) and a division by zero. If an infinity is meant, give --expected.",
+    "Next experiment: look at the values that it reads. If an infinity is meant, give --expected.",
     FIRST_WRONG_NODE,
     depends_on_values=True,
 )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ...common.findings import Cause
 from ...common.lessons import FUSIONS
-from ..running.runtimes import ORT, ORT_LEVELS, ORT_UNOPTIMIZED
+from ...common.runtimes import ORT, ORT_LEVELS, ORT_UNOPTIMIZED
 
 
 def level_that_cures(is_cured: Callable[[str], bool]) -> str | None:

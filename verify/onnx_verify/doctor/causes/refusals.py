@@ -18,10 +18,10 @@ from ...common.lessons import (
     TYPES,
     WHOSE_FAULT,
 )
+from ...common.runtimes import OV
 from ..naming import blamed, label, labels
 from ..patient import Patient
 from ..queries import element_types, input_at, leading_to
-from ..running.runtimes import OV
 from . import first_cause, machine
 from .optimiser import optimiser_is_at_fault
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from ...common.findings import Finding
 from ...common.lessons import ARITHMETIC, BAD_CALIBRATION, FIRST_WRONG_NODE, STAY_FLOAT
+from ...common.runtimes import OV
 from ..causes import for_inputs
 from ..causes.not_finite import UNKNOWN, explain_not_finite
 from ..causes.unexpected import UnexpectedOutput, explain_mismatch
 from ..patient import Patient, Trial
 from ..probes.bodies import innermost
 from ..probes.locate import CouldNotRun, NodeSearch, Suspect
-from ..running.runtimes import OV
 from ..tolerance import NEAR, agree, difference_text, tolerances_apart, worst_value_text
 from .answers import changes, is_beyond_quantization, small_values_became_zero
 from .disagreement import explain_disagreement, float16_can_move, optimiser_changes_result

@@ -8,6 +8,7 @@ import numpy as np
 from ...common.child import Feed
 from ...common.findings import Cause, Finding
 from ...common.lessons import BOTH_RIGHT, FIRST_WRONG_NODE, FUSIONS, ONLY_ROUNDING
+from ...common.runtimes import ORT, ORT_UNOPTIMIZED, OV
 from ..causes import for_inputs
 from ..causes.differences import explain_difference
 from ..causes.optimiser import level_that_cures, optimiser_is_at_fault
@@ -16,7 +17,6 @@ from ..patient import Patient, Trial
 from ..probes.bodies import innermost
 from ..probes.locate import CouldNotRun, NodeSearch, Suspect
 from ..probes.sizes import dynamic_axes
-from ..running.runtimes import ORT, ORT_UNOPTIMIZED, OV
 from ..tolerance import NEAR, agree, difference_text, tolerances_apart
 
 _JUDGE_BY_ACCURACY = "Judge the model by its accuracy on your own data."

@@ -82,6 +82,11 @@ def baked_fix(patient: Patient, axis: DynamicAxis, size: int) -> str:
                 f"The input '{port.name}' has the fixed size {size} on the same axis. If the two "
                 f"belong together, declare that axis as dynamic too. If not: {BAKED_FIX}"
             )
+    if size == 1:
+        return (
+            "An exporter can take a size of 1 in the example for a constant. Export again with a "
+            f"size of 2 or more on this axis. If the example had that: {BAKED_FIX}"
+        )
     return BAKED_FIX
 
 

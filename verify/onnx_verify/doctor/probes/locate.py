@@ -19,10 +19,10 @@ from onnx import GraphProto, NodeProto, TensorProto, helper
 from ...common.child import Feed
 from ...common.findings import AtNodes
 from ...common.graphs import names_read
+from ...common.runtimes import OV
 from ..naming import label
 from ..patient import Patient
 from ..queries import computed_from_values, leading_to
-from ..running.runtimes import OV
 from ..tolerance import agree
 
 WINDOW = 100  # nodes

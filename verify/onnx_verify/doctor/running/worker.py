@@ -9,10 +9,9 @@ import onnxruntime as ort
 import openvino as ov
 
 from ...common.child import Feed
-from ...common.precision import F32
+from ...common.runtimes import F32, ORT_LEVELS, OV
 from ...common.serving import Outputs, serve
 from ...run_model import Run, openvino_call, openvino_core
-from .runtimes import ORT_LEVELS, OV
 
 _loaded: dict[tuple[str, str], Run] = {}  # at most one, by runtime and path
 

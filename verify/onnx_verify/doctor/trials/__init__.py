@@ -14,7 +14,7 @@ from ..probes.sizes import Attempt, feed_at
 from ..queries import random_nodes, training_nodes
 from ..report import DoctorReport
 from .axes import check_axes
-from .batches import batch_axis, check_batch
+from .batches import batch_axis, check_batch, outputs_that_may_keep_a_batch
 from .output_shapes import check_output_shapes
 
 
@@ -93,6 +93,10 @@ def _examine_batch(
     patient: Patient, trial: Trial, runs: list[Attempt], report: DoctorReport
 ) -> None:
     if runs and is_repeatable(patient) and (axis := batch_axis(runs)):
+        if doubts := outputs_that_may_keep_a_batch(patient, trial, runs, axis):
+            report.add(doubts)
+            report.not_examined.append("whether every output is right for another batch size")
+            report.has_doubt = True
         findings = check_batch(patient, trial, runs, axis)
         if findings is not None:
             report.add(findings, "a sample's result does not depend on the rest of its batch")

@@ -1,4 +1,4 @@
-"""Does a sample's result depend on the other samples in its batch?"""
+"""Does a sample's result depend on the rest of its batch, and does each output follow it?"""
 
 from contextlib import suppress
 
@@ -6,14 +6,17 @@ import numpy as np
 
 from ...common.child import Feed
 from ...common.findings import Finding
-from ...common.lessons import TRIAL
+from ...common.lessons import BAKED_SIZE, TRIAL
 from ..naming import label
 from ..patient import Patient, Trial
+from ..probes.baked import BAKED_FIX
 from ..probes.locate import CouldNotRun, NodeSearch
 from ..probes.made_up import made_up_values
 from ..probes.sizes import Attempt, DynamicAxis, feed_at
 from ..tolerance import agree
 from .output_shapes import followed_axis
+
+_LARGEST_EXAMPLE = 64  # a longer first axis is hardly the batch of an export's example
 
 
 def batch_axis(runs: list[Attempt]) -> DynamicAxis | None:
@@ -23,6 +26,27 @@ def batch_axis(runs: list[Attempt]) -> DynamicAxis | None:
     candidates = candidates or [axis for axis in start if axis.position == 0]
     changed = (axis for axis in candidates if any(run.sizes[axis] != start[axis] for run in runs))
     return next(changed, None)
+
+
+def outputs_that_may_keep_a_batch(
+    patient: Patient, trial: Trial, runs: list[Attempt], axis: DynamicAxis
+) -> list[Finding]:
+    """An exporter that makes an output a constant also declares the example's size for it."""
+    outputs = range(len(patient.outputs))
+    findings = []
+    for output in outputs if any(followed_axis(runs, one, 0) == axis for one in outputs) else ():
+        shape, *others = {tuple(run.output_shapes[output]) for run in runs}
+        if others or len(shape) < 2 or shape[0] > _LARGEST_EXAMPLE:
+            continue
+        if not trial.expected or runs[0].sizes[axis] == shape[0]:
+            message = (
+                f"It keeps the shape {list(shape)} when the {axis} changes, and other outputs "
+                f"follow that axis. Unless that is meant, a batch of {shape[0]} was baked in."
+            )
+            fix = f"Give expected outputs for another batch size. If they differ: {BAKED_FIX}"
+            where = f"output '{patient.outputs[output].name}'"
+            findings.append(Finding("note", where, message, fix, BAKED_SIZE))
+    return findings[:3]
 
 
 def _with_other_sample(patient: Patient, feed: Feed, axis: DynamicAxis, sample: int) -> Feed:

@@ -14,9 +14,11 @@ from ...common.comparison import to_array
 from ...common.findings import Cause, Finding
 from ...common.lessons import FIRST_WRONG_NODE, REPAIR, TOLERANCE, WRONG_EXPORT
 from ...common.lines import Line
+from ...doctor.causes.unexpected import UNEXPLAINED_FIX
 from ...doctor.tolerance import agree
 from ..export.exporting import Exported
-from ..export.known_causes import KEEP_ORIGINAL, blame_decision
+from ..export.known_causes import KEEP_ORIGINAL, LOST_AXIS, blame_decision
+from ..export.observing import line_where_an_axis_is_lost
 from ..export.recorder import Decision
 from ..given.cases import Case, in_order_of
 from ..job import Job, Version
@@ -143,10 +145,13 @@ def ask_the_doctor(job: Job, exported: Exported, case: Case, symptom: str = "") 
     """Its faults, each at the line from which its node came."""
     expected = list(case.truth.values()) or None
     findings = []
-    for fault in job.ask_the_doctor(exported.path, case.feed, expected).faults:
+    faults = job.ask_the_doctor(exported.path, case.feed, expected).faults
+    for fault in (fault for fault in faults if fault.fix != UNEXPLAINED_FIX):
         if line := next(filter(None, map(exported.lines.get, fault.nodes)), None):
             fault = replace(fault, where=str(line), message=f"At {fault.where}: {fault.message}")
-        findings.append(replace(fault, message=f"{symptom} {fault.message}".strip()))
+        is_quoted = symptom and symptom[-30:] in fault.message  # as a runtime's error is
+        opening = f"{symptom.partition(': ')[0]}." if is_quoted else symptom
+        findings.append(replace(fault, message=f"{opening} {fault.message}".strip()))
     return findings
 
 
@@ -190,11 +195,23 @@ def _causes(
         return [_of_skipped_padding(symptom, job.reference.setting)]
     if broken and (broken[0].is_number or not broken[0].function):
         return [blame_decision(broken[0], symptom)]
+    if right and (line := line_where_an_axis_is_lost(job.models[0], right[0], case)):
+        return [LOST_AXIS.at(line, evidence=symptom)]
     if finding := _wrong_translation(job, exported, case, symptom):
         return [finding]
     if broken:
         return [blame_decision(broken[0], symptom)]
     return ask_the_doctor(job, exported, case, symptom)
+
+
+def if_meant_to_be_close(job: Job, findings: list[Finding]) -> list[Finding]:
+    way_out = (
+        "If subject is meant to be only close, as in INT8, set lossy = True, with quality and "
+        "min_quality."
+    )
+    if job.settings.lossy or _unequal_weights(job):
+        return findings
+    return [replace(finding, fix=f"{finding.fix} {way_out}") for finding in findings]
 
 
 def with_the_other_runtime(findings: list[Finding], agreeing: Sequence[Version]) -> list[Finding]:
@@ -214,9 +231,12 @@ def explain(
         message = "The weights are the same, so the code or the inputs have changed."
         return [stale("subject", f"{message} {mismatch.text}")]
     job.say("looking for the cause")
-    findings = []
+    findings, is_whole = [], False
     with suppress(Trouble):  # the difference stands, even if its cause is out of reach
         findings = _causes(job, exported, case, right, mismatch)
-    fix = "Look for code that behaves in another way during an export, or for other weights."
-    unknown = Cause(f"{mismatch.text} The cause was not found.", fix, WRONG_EXPORT)
+        is_whole = bool(job.subject and mismatch.outputs and not mismatch.agreeing)
+    ruled_out = "verify saw no broken assumption on sizes, and no wrongly translated node."
+    message = f"{mismatch.text} The cause was not found. {ruled_out if is_whole else ''}".strip()
+    fix = "Next experiment: verify each submodule alone, with the inputs that it gets here."
+    unknown = Cause(message, fix, WRONG_EXPORT)
     return with_the_other_runtime(findings or [unknown.at(exported.path.name)], mismatch.agreeing)

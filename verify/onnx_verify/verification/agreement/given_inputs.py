@@ -6,13 +6,17 @@ from functools import partial
 
 from ...common.findings import Cause
 from ...common.lessons import WRONG_EXPORT
+from ...common.machine import REINSTALL
+from ...common.runtimes import ORT, OV
 from ..export.exporting import Exported
 from ..export.known_causes import ASK_THE_DOCTOR
 from ..job import Job, Version
 from ..verdict.ledger import Agreed, Differed, Examination, Outcome, Topic
-from ..verdict.trouble import full_disk
-from .diagnosis import ask_the_doctor, explain, with_the_other_runtime
+from ..verdict.trouble import Trouble, full_disk
+from .closeness import is_close_enough
+from .diagnosis import ask_the_doctor, explain, if_meant_to_be_close, with_the_other_runtime
 from .judging import Judge, first_mismatch
+from .slow_nodes import slow_node
 
 
 def _convert(job: Job, exported: Exported) -> Outcome:
@@ -20,10 +24,12 @@ def _convert(job: Job, exported: Exported) -> Outcome:
     for case in (*job.cases, *job.calibration):
         case.arrange(list(exported.inputs), exported.outputs)
     job.set_rules(exported.rules)
-    versions = [Version("ONNX Runtime", path), Version("OpenVINO f32", path.with_suffix(".xml"))]
+    versions = [Version(ORT, path), Version("OpenVINO f32", path.with_suffix(".xml"))]
     job.exact = [version for version in versions if version.runtime in job.settings.runtimes]
-    job.cpu = job.child.ask("describe_cpu").value
-    if "OpenVINO" not in job.settings.runtimes:
+    if not (cpu := job.child.ask("describe_cpu")):
+        raise Trouble(f"OpenVINO cannot describe this CPU: {cpu.error}", REINSTALL)
+    job.cpu = cpu.value
+    if OV not in job.settings.runtimes:
         return Agreed()
     needed = sum(file.stat().st_size for file in path.parent.glob("*.onnx*")) + 2**20
     if (free := shutil.disk_usage(path.parent).free) < needed:
@@ -32,7 +38,7 @@ def _convert(job: Job, exported: Exported) -> Outcome:
         return Agreed()
     unknown = Cause(f"OpenVINO cannot convert it: {reply.error}", ASK_THE_DOCTOR, WRONG_EXPORT)
     findings = ask_the_doctor(job, exported, job.cases[0]) or [unknown.at(path.name)]
-    job.exact = job.exact[:-1]
+    job.exact = [version for version in job.exact if version.runtime != OV]
     is_right = job.exact and not first_mismatch(job, job.cases[0])
     return Differed(with_the_other_runtime(findings, job.exact if is_right else []))
 
@@ -47,7 +53,13 @@ def _on_given_case(job: Job, exported: Exported, number: int) -> Outcome:
         return Agreed()
     if mismatch.is_unclear:
         return Judge(job, case).unclear(mismatch)
-    return Differed(explain(job, exported, case, job.cases[:number], mismatch))
+    findings = explain(job, exported, case, job.cases[:number], mismatch)
+    may_be_meant = job.settings.file and mismatch.outputs and not (job.stored or mismatch.agreeing)
+    return Differed(if_meant_to_be_close(job, findings) if may_be_meant else findings)
+
+
+def _quality(job: Job, version: Version) -> Outcome:
+    return is_close_enough(job, version.name, [job.run(version, case).value for case in job.others])
 
 
 def on_given_inputs(job: Job, exported: Exported) -> bool:
@@ -56,9 +68,14 @@ def on_given_inputs(job: Job, exported: Exported) -> bool:
     def examinations() -> Iterator[tuple[str, Examination]]:
         for number, case in enumerate(job.cases):
             yield f"the file on {case.title}", partial(_on_given_case, job, exported, number)
+        for version in job.exact if job.settings.lossy else ():
+            yield f"the quality of {version.name}", partial(_quality, job, version)
+        if len(job.exact) > 1 and not job.stored:
+            yield "whether a node is far too slow", partial(slow_node, job, exported)
 
     atol = job.settings.atol
     tolerance = "rounding" if atol is None else f"atol={atol:g}"
+    tolerance = "min_quality" if job.settings.lossy else tolerance
     count = {1: "the one set", 2: "both sets"}.get(len(job.cases), f"all {len(job.cases)} sets")
     who = "both runtimes agree" if len(job.exact) > 1 else f"{job.exact[0].runtime} agrees"
     claim = f"{who} with {job.reference.setting} within {tolerance}, on {count} of inputs"

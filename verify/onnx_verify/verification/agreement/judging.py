@@ -10,6 +10,7 @@ from ...common.lessons import SETTINGS, TOLERANCE
 from ..given.cases import Case, in_order_of
 from ..job import Job, Version
 from ..verdict.ledger import NotRun
+from .closeness import far_beyond_the_loss
 from .rounding import Rounding
 from .ties import with_ties_in_order
 from .wrong_values import difference
@@ -33,7 +34,7 @@ class Mismatch:
 
 
 class Judge:
-    """For one case: by the given atol, or else by what rounding can do."""
+    """For one case: by the quality, by the given atol, or else by what rounding can do."""
 
     def __init__(self, job: Job, case: Case) -> None:
         assert job.reference
@@ -56,6 +57,9 @@ class Judge:
 
     def mismatch(self, outputs: list[np.ndarray]) -> Mismatch | None:
         case = self.case
+        if self.job.settings.lossy:
+            told = far_beyond_the_loss(self.job, case, outputs)
+            return Mismatch(told, outputs) if told else None
         if self.atol is None:
             told = self.rounding.difference(outputs)
         elif not (told := difference(outputs, case.truth, self.atol, case.feed)):
@@ -102,13 +106,15 @@ def first_mismatch(job: Job, case: Case) -> Mismatch | None:
     return worst and replace(worst, agreeing=agreeing)
 
 
+def outputs_of_subject(job: Job, case: Case) -> list[np.ndarray]:
+    assert job.subject
+    outputs = job.subject.first_call(case.tensors, is_repeat=case in job.cases)
+    return list(in_order_of(list(case.truth), outputs).values())
+
+
 def repair_mismatch(job: Job, case: Case) -> Mismatch | None:
     """Does subject differ from original, before any export?"""
-    assert job.subject
-    outputs = in_order_of(
-        list(case.truth), job.subject.first_call(case.tensors, is_repeat=case in job.cases)
-    )
-    if not (mismatch := Judge(job, case).mismatch(list(outputs.values()))):
+    if not (mismatch := Judge(job, case).mismatch(outputs_of_subject(job, case))):
         return None
     told = f"Already in PyTorch, subject differs from original on {case.title}. {mismatch.text}"
     return Mismatch(told, mismatch.outputs, mismatch.is_unclear)

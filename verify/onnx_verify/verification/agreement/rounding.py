@@ -26,6 +26,7 @@ OF_VALUE = 1e-4  # each value may be off by this share of itself,
 MARGIN = 16  # and by so many times its movement,
 OF_LARGEST = 1e-3  # but never by more than this share of the output's largest value
 UNCLEAR = 8  # up to this many tolerances, a difference may still be rounding
+_DENORMAL = 2.0**-126  # OpenVINO takes a smaller float32 for zero
 _DROPPED_BITS = 5
 _STEP = 2.0 ** (_DROPPED_BITS - 23)  # the gap between neighbouring numbers near 1, without them
 _TERMS_FOR_A_STEP = 2048
@@ -33,7 +34,9 @@ _FACTORS = (0x2545F491, 0x4F6CDD1D, 0x1B873593, 0x27D4EB2F, 0x165667B1, 0x5BD1E9
 
 # Operators that round inside, where no result shows it.
 _PRODUCTS = {"mm": 0, "bmm": 0, "addmm": 1, "convolution": 0}  # the place of the varying operand
-_APPROXIMATED = re.compile("sigmoid|tanh|erf|elu|silu|mish|softplus|expm1|log1p|log_softmax|rnn")
+_APPROXIMATED = re.compile(
+    "sigmoid|tanh|erf|elu|silu|mish|softplus|expm1|log1p|log_softmax|rnn|det$"
+)
 _NORMALIZING = re.compile("(layer|group|instance|batch)_norm")
 _ADDING = re.compile("^(nan)?(sum|mean)|^(var|std)|vector_norm|avg_pool|cumsum")
 _RESAMPLING = re.compile("upsample_(bi|tri|linear)|grid_sampler|_fft_|cumsum")
@@ -133,7 +136,7 @@ class Rounding:
             moved = self.moved[name] if self.is_measured or is_bounded else self.most[name] / MARGIN
             allowed = times * (own + MARGIN * moved + (5 * self.most[name] if is_half else 0))
             most = self.most[name] * (10 if is_half else 1)
-            found[name] = np.minimum(allowed, most) if is_bounded else allowed
+            found[name] = _DENORMAL + (np.minimum(allowed, most) if is_bounded else allowed)
         return found
 
     def difference(self, outputs: list[np.ndarray]) -> str:

@@ -10,8 +10,9 @@ import torch
 from ...common.findings import Cause, WrongCall
 from ...common.lessons import SETTINGS, TOLERANCE
 from ...common.lines import line_of_error
-from ..agreement.diagnosis import of_repair
-from ..agreement.judging import Judge, repair_mismatch
+from ..agreement.closeness import is_close_enough
+from ..agreement.diagnosis import if_meant_to_be_close, of_repair
+from ..agreement.judging import Judge, outputs_of_subject, repair_mismatch
 from ..export.known_causes import HALF_PRECISION, has_half_precision, of_call
 from ..given.cases import in_order_of
 from ..job import Job
@@ -94,7 +95,9 @@ def _repair(job: Job) -> Outcome:
         if mismatch := repair_mismatch(job, case):
             if mismatch.is_unclear:
                 return Judge(job, case).unclear(mismatch)
-            return Differed([of_repair(job, mismatch.text)])
+            return Differed(if_meant_to_be_close(job, [of_repair(job, mismatch.text)]))
+    if job.settings.lossy:
+        return is_close_enough(job, "subject", [outputs_of_subject(job, one) for one in job.others])
     return Agreed("subject equals original in PyTorch")
 
 
@@ -150,6 +153,9 @@ def _examinations(job: Job) -> Iterator[tuple[str, Examination]]:
         yield "any input but the example", partial(_variety, job)
     for name in job.cases[0].truth:
         yield f"the values of '{name}'", partial(_telling_values, job, name)
+    if job.settings.lossy and isinstance(job.settings.quality, str):
+        for name in job.returns[1:]:
+            yield f"the quality of '{name}'", _left_out("quality measures only the first output.")
     for name in sorted(job.models[0].left_out):
         yield f"'{name}'", _left_out("It is no tensor, and is not in the file.")
     if any(map(_writes_text, job.models[0].modules)):

@@ -16,6 +16,8 @@ from ..user_code.watchdog import Watchdog
 from ..verdict.trouble import MISSING_NNCF, Trouble
 
 MODULE_NAME = "verify_settings"
+# Without these, the verdict cannot mean less. And `input`, `loss` or `runtime` need be no typo.
+_NEAR_COMMON_WORDS = ("inputs", "lossy", "runtimes")
 _FILE_SECONDS = 3600  # the settings may download a model, or train one
 
 
@@ -54,7 +56,7 @@ def read_settings(path: Path, watchdog: Watchdog) -> dict[str, Any]:
     for name in sorted(_unread_names(path) & variables.keys() & OF_OTHER_TOOLS.keys()):
         raise WrongCall(f"{path} sets {name}, which is no setting. {OF_OTHER_TOOLS[name]}")
     # A mistyped optional setting would be ignored, and the verdict would mean less than it seems.
-    for name in (name for name in NAMES if name not in variables and name != "inputs"):
+    for name in (name for name in NAMES if name not in (*variables, *_NEAR_COMMON_WORDS)):
         for typo in difflib.get_close_matches(name, variables.keys() - NAMES, 1, cutoff=0.87):
             if typo.islower():
                 raise WrongCall(

@@ -19,7 +19,6 @@ from torch.utils._pytree import tree_leaves
 
 from ...common.findings import Cause, Finding, Severity
 from ...common.lines import Line, line_of_error, line_of_frame, owner
-from ...common.messages import quiet
 from ..given.cases import Axes, Case, differing_axes, tensors_in, with_tensors
 from ..user_code.calling import Flat, Model
 from .exporting import shapes_argument
@@ -32,12 +31,13 @@ from .known_causes import (
     of_decision,
     of_export,
 )
+from .mending import mended_exporter
 from .observing import line_of_caught_error, lines_that_call_numpy
 from .recorder import Decision, recording
-from .recurrent import dynamic_recurrent_layers
 from .rewrites import Rewritten
 
 _MOST_SUBMODULES = 30
+_RULED_OUT = "It is not a decision on a value, a frozen size or NumPy: a draft met none of those."
 
 
 @dataclass
@@ -96,8 +96,7 @@ def _draft(flat: Flat, cases: list[Case], axes: Axes, numpy_lines: set[Line | No
     draft, exits, example = Draft(), _Exits(), cases[0]
     shapes = shapes_argument(example, dict.fromkeys(axes, torch.export.Dim.AUTO))
     with (
-        quiet(),
-        dynamic_recurrent_layers(),
+        mended_exporter(),
         torch._functorch.config.patch(fake_tensor_propagate_real_tensors=True),
         recording(list(example.tensors), keep_symbols=True) as decisions,
     ):
@@ -196,7 +195,8 @@ def explain_failure(error: Exception, model: Model, cases: list[Case], axes: Axe
         obstacles[caught.innermost] = CAUGHT_ERROR.at(caught)
     is_news = line and line not in drafts[0].mere_symptoms
     if is_news or not (obstacles or conversions):
-        finding = of_export(error, line).at(line or model.setting)
+        ruled_out = _RULED_OUT if drafts[0].is_whole and not (obstacles or conversions) else ""
+        finding = of_export(error, line, ruled_out).at(line or model.setting)
         obstacles = {line and line.innermost: finding} | obstacles
     severity: Severity = "note" if obstacles else "fault"
     rest = (pair for place, pair in conversions.items() if place not in obstacles)

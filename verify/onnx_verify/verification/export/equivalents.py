@@ -4,112 +4,23 @@ Each takes the arguments of PyTorch's own function, under the same names. It ret
 that needs no rewrite, or that it does not cover.
 """
 
-import math
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import (
+    free_unbacked_symbols,
+    guard_or_false,
+    statically_known_true,
+)
 from torch.nn import functional as F
-
-PerAxis = int | Sequence[int]
-
-
-def _per_axis(value: Any, count: int) -> list[Any]:
-    values = list(value) if isinstance(value, Sequence) else [value]
-    return values * count if len(values) == 1 else values
+from torch.utils._sympy.functions import IntTrueDiv
 
 
-def _is_dynamic(size: object) -> bool:
+def is_dynamic(size: object) -> bool:
     return isinstance(size, torch.SymInt)
-
-
-def _whole_axes(input: Tensor, kernel: list[Any], padding: list[int]) -> list[int]:
-    """Counted from the end. Empty, unless each dynamic side of the window spans its whole axis."""
-    axes = [axis for axis in range(-len(kernel), 0) if _is_dynamic(kernel[axis])]
-    are_whole = (statically_known_true(kernel[axis] == input.shape[axis]) for axis in axes)
-    return axes if all(are_whole) and not any(padding[axis] for axis in axes) else []
-
-
-def whole_axis_pool(
-    pool: Callable[..., Tensor],
-    reduce: Callable[..., Tensor],
-    count: int,
-    input: Tensor,
-    kernel_size: PerAxis,
-    stride: PerAxis | None = None,
-    padding: PerAxis = 0,
-    *more: Any,
-    **options: Any,
-) -> Tensor | None:
-    """A window as long as an axis is a mean or a maximum. The other axes are pooled as before."""
-    kernel = _per_axis(kernel_size, count)
-    axes = _whole_axes(input, kernel, _per_axis(padding, count))
-    divisor = more[2] if len(more) > 2 else options.get("divisor_override")
-    if not axes or divisor:
-        return None
-    reduced = reduce(input, axes, keepdim=True)
-    if len(axes) == count:
-        return reduced
-    steps = list(kernel) if stride is None or stride == [] else _per_axis(stride, count)
-    for axis in axes:
-        kernel[axis] = steps[axis] = 1
-    return pool(reduced, kernel, steps, padding, *more, **options)
-
-
-def _windows(size: int, count: int) -> Tensor:
-    """[count, size]: which positions each of adaptive pooling's windows covers."""
-    positions, windows = torch.arange(size), torch.arange(count)[:, None]
-    # Window i runs from floor(i * size / count) to ceil((i + 1) * size / count).
-    has_begun = (positions + 1) * count > windows * size
-    return has_begun & (positions * count < (windows + 1) * size)
-
-
-def _adaptive(input: Tensor, sizes: list[Any], pool_last_axis: Callable[..., Tensor]) -> Tensor:
-    for axis, count in zip(range(-len(sizes), 0), sizes, strict=True):
-        if count is not None:
-            windows = _windows(input.shape[axis], count)
-            input = pool_last_axis(input.movedim(axis, -1), windows).movedim(-1, axis)
-    return input
-
-
-def _has_moving_windows(input: Tensor, sizes: list[Any]) -> bool:
-    return any(map(_is_dynamic, [*input.shape[-len(sizes) :], *sizes]))
-
-
-def adaptive_avg_pool(count: int, input: Tensor, output_size: PerAxis) -> Tensor | None:
-    def mean(values: Tensor, windows: Tensor) -> Tensor:
-        weights = windows.to(values.dtype)
-        return values @ (weights / weights.sum(1, keepdim=True)).T
-
-    sizes = _per_axis(output_size, count)
-    is_global = all(isinstance(size, int) and size == 1 for size in sizes)  # that exports well
-    if is_global or not _has_moving_windows(input, sizes):
-        return None
-    return _adaptive(input, sizes, mean)
-
-
-def adaptive_max_pool(
-    count: int, input: Tensor, output_size: PerAxis, return_indices: bool = False
-) -> Tensor | None:
-    def maximum(values: Tensor, windows: Tensor) -> Tensor:
-        return torch.where(windows, values[..., None, :], -math.inf).amax(-1)
-
-    sizes = _per_axis(output_size, count)
-    if return_indices or not _has_moving_windows(input, sizes):
-        return None
-    if all(isinstance(size, int) and size == 1 for size in sizes):
-        return input.amax(list(range(-count, 0)), keepdim=True)
-    return _adaptive(input, sizes, maximum)
-
-
-def area_resize(
-    input: Tensor, size: PerAxis | None = None, mode: str = "nearest", **_: Any
-) -> Tensor | None:
-    if mode != "area" or size is None:
-        return None
-    return adaptive_avg_pool(input.ndim - 2, input, size)
 
 
 def scatter_mean(
@@ -125,14 +36,7 @@ def scatter_mean(
 
 
 def batch_statistics(
-    input: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
+    input: Tensor, *_running: Any, weight: Any, bias: Any, training: bool, eps: float, **_: Any
 ) -> Tensor | None:
     """The running statistics are not updated, as a file remembers nothing."""
     if not training:
@@ -149,17 +53,16 @@ def batch_statistics(
 def soft_cross_entropy(
     input: Tensor,
     target: Tensor,
-    weight: Tensor | None = None,
-    size_average: bool | None = None,
-    ignore_index: int = -100,
-    reduce: bool | None = None,
-    reduction: str = "mean",
-    label_smoothing: float = 0.0,
+    *,
+    weight: Any,
+    reduction: str,
+    label_smoothing: float,
+    **old: Any,
 ) -> Tensor | None:
     if not target.is_floating_point():
         return None
-    if size_average is not None or reduce is not None:
-        reduction = torch.nn._reduction.legacy_get_string(size_average, reduce, emit_warning=False)
+    if (legacy := (old.get("size_average"), old.get("reduce"))) != (None, None):
+        reduction = torch.nn._reduction.legacy_get_string(*legacy, emit_warning=False)
     classes = min(1, input.ndim - 1)  # their axis
     if label_smoothing:
         target = target * (1 - label_smoothing) + label_smoothing / input.shape[classes]
@@ -169,55 +72,79 @@ def soft_cross_entropy(
     return losses if reduction == "none" else getattr(losses, reduction)()
 
 
-def inverse_stft(
-    input: Tensor,
-    n_fft: int,
-    hop_length: int | None = None,
-    win_length: int | None = None,
-    window: Tensor | None = None,
-    center: bool = True,
-    normalized: bool = False,
-    onesided: bool | None = None,
-    length: int | None = None,
-    return_complex: bool = False,
-) -> Tensor | None:
-    """Each frequency is a kernel of a transposed convolution, which also adds the frames up."""
-    count = n_fft // 2 + 1
-    if return_complex or onesided is False or input.shape[-2] != count:
+def _pieces(input: Tensor, step: int, count: int, dim: int) -> tuple[Tensor, ...]:
+    edges = [*(step * number for number in range(count)), input.shape[dim]]
+    return tuple(input.narrow(dim, start, end - start) for start, end in itertools.pairwise(edges))
+
+
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...] | None:
+    """Each question about a dynamic size here is an assumption, which a probe will test."""
+    if chunks == 1:
+        return (input,)
+    step = ((size := input.shape[dim]) + chunks - 1) // chunks
+    has_all_pieces = is_dynamic(size) and guard_or_false(step * (chunks - 1) < size)
+    return _pieces(input, step, chunks, dim) if has_all_pieces else None
+
+
+def split(input: Tensor, step: int, dim: int = 0) -> tuple[Tensor, ...] | None:
+    if not (is_dynamic(step) and guard_or_false(input.shape[dim] % step == 0)):
         return None
-    parts = torch.view_as_real(input)
-    frames = torch.cat([parts[..., 0], parts[..., 1]], dim=-2)
-    hop, width = hop_length or n_fft // 4, win_length or n_fft
-    window = torch.ones(width, dtype=frames.dtype) if window is None else window
-    window = F.pad(window, [(n_fft - width) // 2, n_fft - width - (n_fft - width) // 2])
-
-    frequencies = torch.arange(count)[:, None]
-    angles = (frequencies * torch.arange(n_fft) % n_fft).to(frames.dtype) * (2 * math.pi / n_fft)
-    has_mirror = (frequencies > 0) & (2 * frequencies < n_fft)  # which the spectrum leaves out
-    scale = (1 + has_mirror.to(frames.dtype)) / (math.sqrt(n_fft) if normalized else n_fft)
-    kernels = torch.cat([scale * angles.cos(), -scale * angles.sin()]) * window
-
-    batch = frames if input.ndim == 3 else frames[None]
-    sound = F.conv_transpose1d(batch, kernels[:, None], stride=hop)[:, 0]
-    ones = torch.ones_like(batch[:1, :1])
-    envelope = F.conv_transpose1d(ones, window.square()[None, None], stride=hop)[:, 0]
-    start = n_fft // 2 if center else 0
-    if length is None:
-        kept = slice(start, -start if center else None)
-        sound = sound[:, kept] / envelope[:, kept]
-    else:  # it is cut off at that length, or filled with zeros
-        sound = F.pad(sound[:, start:] / envelope[:, start:], [0, length])[:, :length]
-    return sound if input.ndim == 3 else sound[0]
+    return _pieces(input, step, int(input.shape[dim] // step), dim)
 
 
-def one_chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor] | None:
-    """To ask whether a dynamic count is 1 is an assumption, which a probe will test."""
-    return (input,) if chunks == 1 else None
+def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor | None:
+    if not (torch.is_tensor(start) or (is_dynamic(start) and start.node.expr.has(IntTrueDiv))):
+        return None
+    return input.movedim(dim, 0)[torch.arange(length) + start].movedim(0, dim)
+
+
+def remainder(input: Tensor, other: Any) -> Tensor | None:
+    return input % torch.scalar_tensor(other, dtype=input.dtype) if is_dynamic(other) else None
+
+
+def circular_pad(input: Tensor, pad: list[int], mode: str = "", value: Any = None) -> Tensor | None:
+    if mode != "circular" or min(pad) < 0:
+        return None
+    for axis, before, after in zip(itertools.count(-1, -1), pad[::2], pad[1::2], strict=False):
+        end = input.narrow(axis, input.shape[axis] - before, before)
+        input = torch.cat([end, input, input.narrow(axis, 0, after)], axis)
+    return input
+
+
+def rrelu(
+    input: Tensor, lower: float, upper: float, training: bool, inplace: bool
+) -> Tensor | None:
+    return None if training else F.leaky_relu(input, (lower + upper) / 2, inplace)
+
+
+def median(input: Tensor, dim: int, keepdim: bool = False) -> Any:
+    parts = [part.narrow(dim, (input.shape[dim] - 1) // 2, 1) for part in input.sort(dim)]
+    values, indices = (part if keepdim else part.squeeze(dim) for part in parts)
+    return torch.return_types.median((values, indices))
+
+
+def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor | None:
+    """If a dynamic axis of size 1 would change the result, the probe of that size shows it."""
+    named = range(input.ndim) if dim is None else dim if isinstance(dim, Sequence) else [dim]
+    sizes = {axis: input.shape[axis] for axis in named} if input.ndim else {}
+    if free_unbacked_symbols([*sizes.values()]):  # no probe can set a size that depends on values
+        return None
+    ones = [axis for axis, size in sizes.items() if size == 1]
+    if len(ones) == len(sizes) or (dim is None and not any(map(is_dynamic, input.shape))):
+        return None
+    return input.squeeze(ones) if ones else input
+
+
+def empty_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
+    if weight.ndim != 2 or not statically_known_true(weight.numel() == 0):
+        return None
+    zeros = input.new_zeros(*input.shape[:-1], weight.shape[0])
+    return zeros if bias is None else zeros + bias
 
 
 def linspace(start: float, end: float, steps: int, **options: Any) -> Tensor | None:
     kind = options.get("dtype") or torch.get_default_dtype()
-    if not (_is_dynamic(steps) and kind.is_floating_point):
+    if not (is_dynamic(steps) and kind.is_floating_point):
         return None
     positions = torch.arange(steps, dtype=kind)
     return start + (end - start) * positions / positions[-1:].clamp(min=1)

@@ -1,5 +1,6 @@
 """Export as a person would by hand, and keep what is needed to explain a wrong file."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,20 +12,25 @@ from onnx_ir.passes.common import (
     LiftSubgraphInitializersToMainGraphPass,
     NameFixPass,
 )
+from onnxscript import opset20
 
 from ...common.findings import Finding
-from ...common.lines import Line
-from ...common.messages import quiet
+from ...common.lines import STACK_TRACE, Line
 from ...run_model import Record
 from ..given.cases import Axes, Case
 from ..given.conditions import Axis
 from ..user_code.calling import Model
 from .lookups import lookups_in
+from .mending import mended_exporter
 from .recorder import Decision, recording
-from .recurrent import dynamic_recurrent_layers
 from .rewrites import Rewritten
 
 OPSET = 20
+op: Any = opset20
+_ON_SIZES: dict[Any, Any] = {  # translations that the exporter lacks
+    torch.sym_sqrt: lambda size: op.Sqrt(op.Cast(size, to=ir.DataType.FLOAT)),
+    round: lambda size, _digits=None: op.Cast(op.Round(size), to=ir.DataType.INT64),
+}
 
 
 @dataclass
@@ -35,7 +41,7 @@ class Exported:
     ports: list[str]  # both, for the report
     types: dict[str, str]  # of the inputs, by NumPy's names
     lookups: list[Record]
-    lines: dict[str, Line] = field(default_factory=dict)  # by node name
+    lines: dict[str, Line] = field(default_factory=dict)  # by the name of a node, or of its result
     decisions: list[Decision] = field(default_factory=list)
     took_second_attempt: bool = False
     rewrites: list[Finding] = field(default_factory=list)  # a note for each
@@ -75,9 +81,10 @@ def _shape(value: ir.Value) -> list[int | str]:
 
 def describe(model: ir.Model, path: Path) -> Exported:
     lines = {
-        node.name or "": line
+        str(name): line
         for node in ir.traversal.RecursiveGraphIterator(model.graph)
-        if (line := Line.of_text(node.metadata_props.get("pkg.torch.onnx.stack_trace", "")))
+        if (line := Line.of_text(node.metadata_props.get(STACK_TRACE, "")))
+        for name in (node.name, *(value.name for value in node.outputs))
     }
     inputs = [value for value in model.graph.inputs if not value.is_initializer()]
     ports = [
@@ -116,14 +123,19 @@ class Capture(NamedTuple):
     decisions: list[Decision]
     rewrites: list[Finding]
 
+    @property
+    def has_frozen_number(self) -> bool:
+        return any(one.is_number and not one.function for one in self.decisions)
 
-def export(model: Model, example: Case, axes: Axes, outputs: list[str]) -> Capture:
-    rewritten = Rewritten(model.flat)
+
+def _capture(
+    model: Model, rewritten: Rewritten, example: Case, axes: Axes, outputs: list[str]
+) -> Capture:
     # A Dim such as 2 * n would hide its axis behind another symbol. The folder enforces it instead.
     axes = {axis: dim.__name__ if hasattr(dim, "root") else dim for axis, dim in axes.items()}
 
     def attempt() -> tuple[Any, list[Decision]]:
-        with quiet(), dynamic_recurrent_layers(), recording(list(example.tensors)) as decisions:
+        with mended_exporter(), recording(list(example.tensors)) as decisions:
             program = torch.onnx.export(
                 rewritten,
                 tuple(tensor.clone() for tensor in example.tensors.values()),
@@ -131,15 +143,31 @@ def export(model: Model, example: Case, axes: Axes, outputs: list[str]) -> Captu
                 output_names=outputs,
                 dynamic_shapes=shapes_argument(example, axes),
                 opset_version=OPSET,
+                custom_translation_table=_ON_SIZES,
                 verbose=False,
             )
         return program, decisions
 
-    program, decisions = model.exporting(attempt)
+    with model.trial():
+        program, decisions = model.exporting(attempt)
     values = (node.meta.get("val") for node in program.exported_program.graph.nodes)
     attempts = {value.fake_mode.shape_env for value in values if hasattr(value, "fake_mode")}
     decisions = [one for one in decisions if one.attempt in attempts and not one.on_values]
     return Capture(program, decisions, rewritten.notes())
+
+
+def export(model: Model, example: Case, axes: Axes, outputs: list[str]) -> Capture:
+    """The exporter's second attempt interprets Python, so int(size) or math.sqrt stays dynamic.
+
+    By itself it makes that attempt only after an error, and not if a number is frozen in silence.
+    """
+    first = _capture(model, Rewritten(model.flat), example, axes, outputs)
+    if first.has_frozen_number:
+        with suppress(Exception):
+            rewritten = Rewritten(model.flat, skips_first_attempt=True)
+            if not (second := _capture(model, rewritten, example, axes, outputs)).has_frozen_number:
+                return second
+    return first
 
 
 def saved(capture: Capture, path: Path) -> Exported:

@@ -11,7 +11,6 @@ from ...common.lessons import (
     BAKED_SIZE,
     CONTROL_FLOW,
     LOOPS,
-    MANUAL,
     METRIC,
     NMS,
     REPAIR,
@@ -28,11 +27,13 @@ from ..user_code.watchdog import Exited
 from .recorder import Decision
 
 KEEP_ORIGINAL = "Then set original to the module as it is now, so that the repair is tested."
-LEGACY = (
-    "export by hand with dynamo=False, set subject to that file, and set original to the module"
-)
 ASK_THE_DOCTOR = "Examine the file alone, with `onnx-verify doctor FILE`."
-_PATCH = f"For torchvision's detectors, {MANUAL} has a patch to paste into your settings."
+_DETECTORS = Cause(
+    "torchvision needs the number of boxes as a Python number here. That number depends on the "
+    "values, and the exporter does not know them.",
+    "Copy the patch from verify/examples/detectors.py in this tool's repository to your settings.",
+    NMS,
+)
 NUMPY = Cause(
     "This line hands a tensor to NumPy, and the exporter records only PyTorch's operations. It "
     "fails here, or it swaps NumPy for an imitation that covers only a part of it.",
@@ -53,10 +54,10 @@ _ON_VALUES = Cause(
     CONTROL_FLOW,
 )
 SIZE_TO_NUMPY = Cause(
-    "This line turns a size into a plain Python number, and calls NumPy. What NumPy makes of it "
-    "becomes a constant, with the example's size.",
-    "Make that array with PyTorch's function of the same name, such as torch.linspace or "
-    f"torch.arange, and take the size from the tensor's .shape. {KEEP_ORIGINAL}",
+    "This line hands a size to NumPy, which takes only plain numbers. So the export fails, or the "
+    "result becomes a constant, with the example's size.",
+    "Take the size from the tensor's .shape, and use PyTorch's function of the same name, such as "
+    f"torch.linspace or torch.arange. For a root, write size ** 0.5. {KEEP_ORIGINAL}",
     BAKED_SIZE,
 )
 VALUES_TO_PYTHON = Cause(
@@ -71,6 +72,12 @@ CAUGHT_ERROR = Cause(
     "which module is running.",
     f"Remove the try, and make only the call that works. {KEEP_ORIGINAL}",
     TRACING,
+)
+LOST_AXIS = Cause(
+    "For these inputs, squeeze removes a dynamic axis here, because its size is 1. In a graph, a "
+    "tensor always has the same number of axes.",
+    "Squeeze only the axes whose size is always 1, as in x.squeeze(-1).",
+    SIZE_BRANCH,
 )
 _PACKED = Cause(
     "The exporter cannot export packed sequences.",
@@ -88,6 +95,14 @@ _ERRORS = {
         SETTINGS,
     ),
     r"\.numpy\(\) is not supported|[Cc]an't call numpy": NUMPY,
+    r"loop of ufunc does not support argument \d of type Sym": SIZE_TO_NUMPY,
+    r"SymIntArrayRef expected to contain only concrete|attribute type.*SymbolicTensor": Cause(
+        "A function on this line gets a dynamic size where it takes only a fixed number, as with a "
+        "kernel's size, or torch.rand with a generator.",
+        "Give that axis one size in all inputs. Or make the tensor outside the model, and give it "
+        f"as an input. {KEEP_ORIGINAL}",
+        BAKED_SIZE,
+    ),
     r"BFloat16|\bHalf\b|c10::Half": HALF_PRECISION,
     r"\b[Dd]ouble\b": Cause(
         "float64 ('double') meets float32 here. NumPy makes float64 by default.",
@@ -117,36 +132,26 @@ _ERRORS = {
     ),
     r"ScriptModule is not supported": Cause(
         "The exporter takes only ordinary modules, and this one is TorchScript.",
-        f"Use the module from before torch.jit.script. If you have only this one, {LEGACY}.",
+        "Use the module from before torch.jit.script. If you have only this one, export it by hand "
+        "with dynamo=False, set subject to that file, and set original to the module.",
         SETTINGS,
-    ),
-}
-
-# Code in libraries that is known not to export, by its file.
-_LIBRARY_FILES = {
-    "torchvision/ops/boxes.py": Cause(
-        "torchvision's batched_nms chooses its method by the number of boxes, which depends on the "
-        "values. The exporter does not know them.",
-        f"Move each class's boxes apart by an offset, and call nms once. {_PATCH}",
-        NMS,
-    ),
-    "torchvision/ops/poolers.py": Cause(
-        "torchvision's region pooling needs the number of regions as a Python number, and that "
-        "number depends on the values.",
-        f"Pool every region at every level, and choose among the results with a mask. {_PATCH}",
-        NMS,
     ),
 }
 
 
 def _in_known_library(line: Line | None) -> Cause | None:
     file = Path(line.innermost[0] if line else "")
-    return next((cause for name, cause in _LIBRARY_FILES.items() if file.match(name)), None)
+    return (
+        _DETECTORS
+        if file.match("torchvision/ops/*.py") and file.stem in ("boxes", "poolers")
+        else None
+    )
 
 
 def gist(error: BaseException) -> str:
     *_, root = chain_of(error)
     text = " ".join(full_message(root).strip().partition("\n\n")[0].split())
+    text = re.sub(r"^\S+\.(cpp|h):\d+: ", "", text)  # a file on the machine that built PyTorch
     return f"{type(root).__name__}: {text[:300]}"
 
 
@@ -166,10 +171,10 @@ def of_call(error: BaseException, model: Model, title: str) -> Cause:
     return replace(cause, explanation=f"{start} {cause.explanation}".strip())
 
 
-def of_export(error: BaseException, line: Line | None) -> Cause:
+def of_export(error: BaseException, line: Line | None, ruled_out: str) -> Cause:
     unknown = Cause(
-        "The export fails here.",
-        f"Write this step in another way. {KEEP_ORIGINAL} As a last resort, {LEGACY}.",
+        f"The export fails here, and verify does not know why. {ruled_out}".strip(),
+        f"Write this step with other operators. {KEEP_ORIGINAL}",
         REPAIR,
     )
     cause = _in_known_library(line) or _known(error) or unknown
@@ -190,28 +195,18 @@ def of_decision(decision: Decision) -> Cause:
             f"{KEEP_ORIGINAL}",
             BAKED_SIZE,
         )
-    if re.search("pool|interpolate|upsample", decision.function):
-        return Cause(
-            "This pooling or resizing computes its window from a size. The file keeps the "
-            f"example's window. {frozen}",
-            "Resize to one fixed size before the model, or use adaptive pooling to a fixed size, "
-            f"which verify can export. {KEEP_ORIGINAL}",
-            BAKED_SIZE,
-        )
     if decision.function:
         return Cause(
-            f"Here {decision.function} decides from a size, and that decision is frozen. {frozen}",
-            "Give the example the larger sizes, and no size of 1. If that does not help, write the "
-            f"step in another way, or keep this size fixed. {KEEP_ORIGINAL}",
+            f"Here {decision.function} freezes a choice by size, such as its window. {frozen}",
+            f"Give this axis one size in all inputs. Or write the step anew. {KEEP_ORIGINAL}",
             BAKED_SIZE,
         )
     if decision.is_number:
         return Cause(
-            "A size becomes a plain Python number here. If it counts a loop, the loop is unrolled "
-            f"with the example's count. {frozen}",
-            "Write the loop with operations on the whole tensor, such as cumsum or a matrix "
-            "product, or with torch.while_loop. In place of len(x) or int(...), write x.shape[0]. "
-            f"{KEEP_ORIGINAL}",
+            "A size becomes a plain Python number here, as for range, a dict or math.log. What "
+            f"Python makes of it is frozen, and a loop is unrolled. {frozen}",
+            "Compute with tensors, as in torch.tensor(x.shape[1]).log(). In place of a loop, use "
+            f"cumsum, a matrix product or torch.while_loop. {KEEP_ORIGINAL}",
             LOOPS,
         )
     return Cause(
@@ -223,7 +218,8 @@ def of_decision(decision: Decision) -> Cause:
 
 
 def has_half_precision(model: Model, kinds: tuple[torch.dtype, ...]) -> bool:
-    return any(one.dtype in kinds for module in model.modules for one in module.parameters(False))
+    weights = (one for module in model.modules for one in module._parameters.values())
+    return any(one is not None and one.dtype in kinds for one in weights)
 
 
 def blame_decision(decision: Decision, symptom: str) -> Finding:

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from types import FrameType
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn, squeeze
+from torch.overrides import TorchFunctionMode
 
 from ...common.lines import Line, line_of_frame, owner
 from ..given.cases import Case
@@ -49,3 +50,23 @@ def line_of_caught_error(model: Model, case: Case) -> Line | None:
             hooks.enter_context(module.register_forward_hook(on_success))
         model.call(case.tensors)
     return unfinished[0][1] if unfinished else None
+
+
+class _Squeezes(TorchFunctionMode):
+    def __init__(self, model: Model, case: Case) -> None:
+        super().__init__()
+        self.removed: list[tuple[Line | None, int]] = []  # the number of axes, for each call
+        with model.trial():
+            model.call_with({name: one.clone() for name, one in case.tensors.items()}, self)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_squeeze = args and func in (Tensor.squeeze, Tensor.squeeze_, squeeze)
+        before, result = is_squeeze and args[0].ndim, func(*args, **(kwargs or {}))
+        if is_squeeze:
+            self.removed.append((line_of_frame(sys._getframe(1)), before - result.ndim))
+        return result
+
+
+def line_where_an_axis_is_lost(model: Model, right: Case, wrong: Case) -> Line | None:
+    pairs = zip(_Squeezes(model, right).removed, _Squeezes(model, wrong).removed, strict=False)
+    return next((one[0] for one, other in pairs if one[0] == other[0] and one != other), None)

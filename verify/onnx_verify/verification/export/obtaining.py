@@ -69,8 +69,7 @@ def _require_working_exporter(job: Job) -> None:
 def _export(job: Job, subject: Model) -> tuple[Outcome, Exported | None]:
     job.say("exporting")
     try:
-        with subject.trial():
-            capture = export(subject, job.cases[0], job.axes, job.returns)
+        capture = export(subject, job.cases[0], job.axes, job.returns)
     except Exception as error:
         require_sound_machine(error)
         _require_working_exporter(job)

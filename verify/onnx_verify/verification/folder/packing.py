@@ -4,6 +4,7 @@ import importlib.metadata
 
 import onnx
 
+from ...common.runtimes import ORT
 from ...doctor.admission.portability import oldest_runtime
 from ...run_model import Record
 from ..export.exporting import Exported
@@ -17,7 +18,7 @@ def _pinned(name: str) -> str:
 
 
 def _record(version: Version) -> Record:
-    runtime = "onnxruntime" if version.runtime == "ONNX Runtime" else "openvino"
+    runtime = "onnxruntime" if version.runtime == ORT else "openvino"
     return {
         "file": version.file.name,
         "precision": version.precision,
@@ -30,7 +31,7 @@ def pack(job: Job, exported: Exported, versions: list[Version]) -> Release:
     result, path = job.result, exported.path
     result.ports, result.limits = exported.ports, list(map(str, job.limits))
     files = []
-    if "ONNX Runtime" in job.settings.runtimes:
+    if ORT in job.settings.runtimes:
         result.oldest_runtime = oldest_runtime(onnx.load(path, load_external_data=False))
         files += [path, path.with_name(f"{path.name}.data")]
     for xml in dict.fromkeys(version.file for version in versions if version.file != path):

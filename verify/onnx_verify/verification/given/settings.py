@@ -11,10 +11,11 @@ from typing import Any, Final, Literal, get_args
 from torch import nn
 
 from ...common.findings import WrongCall
+from ...common.runtimes import ORT, OV
 
 Inputs = Mapping[str, Any]
 Measure = Literal["labels", "ranking", "cosine"]  # of quality, ready-made
-RUNTIMES = ("ONNX Runtime", "OpenVINO")
+RUNTIMES = (ORT, OV)
 WHERE_INPUTS_DIFFER: Final = "where the inputs differ"
 _NO_TOLERANCE = "The default tolerance follows each output's scale. For a fixed one, set atol."
 OF_OTHER_TOOLS = {
@@ -72,6 +73,7 @@ class Settings:
     timeout: float | None = None
     runtimes: Sequence[str] = RUNTIMES
     output_names: Sequence[str] | None = None
+    lossy: bool = False
 
     def __post_init__(self) -> None:
         def require(setting: str, is_right: bool, wanted: str) -> None:
@@ -97,7 +99,7 @@ class Settings:
             raise WrongCall("output_names cannot rename the outputs of a file. Leave it out.")
         are_known = _are_names(self.runtimes) and {*self.runtimes} <= {*RUNTIMES}
         require("runtimes", are_known, f"a list with one or both of {list(RUNTIMES)}")
-        if self.calibration and "OpenVINO" not in self.runtimes:
+        if self.calibration and OV not in self.runtimes:
             raise WrongCall("calibration is for INT8 in OpenVINO, which runtimes leaves out.")
         require("calibration", isinstance(self.calibration, list | tuple | None), "a list of dicts")
         is_known = self.model_type is None or self.model_type == "transformer"
@@ -106,6 +108,11 @@ class Settings:
         require("quality", is_measure, f"a function, or one of {list(get_args(Measure))}")
         if self.quality is not None:
             require("min_quality", _is_number(self.min_quality), "a number, as quality is set")
+        require("lossy", isinstance(self.lossy, bool), "True or False")
+        if self.lossy:
+            require("original", self.original is not None, "given, as lossy is set")
+            require("quality", self.quality is not None, "given, as lossy is set")
+            require("atol", self.atol is None, "left out, as with lossy the quality decides")
         if self.timeout is not None:
             require("timeout", _is_number(self.timeout) and self.timeout > 0, "a positive number")
         for title, given in (self.tests | self.calibration_inputs).items():

@@ -9,12 +9,11 @@ from torch.export import Dim
 from torch.fx.experimental import _config as shape_settings
 
 from ...common.lines import line_of_error
-from ...common.messages import quiet
 from ...run_model import Sizes
 from ..export.exporting import shapes_argument
 from ..export.known_causes import gist
+from ..export.mending import mended_exporter
 from ..export.recorder import Decision, recording
-from ..export.recurrent import dynamic_recurrent_layers
 from ..export.rewrites import Rewritten
 from ..given.cases import Case
 from ..given.conditions import Axis, Condition
@@ -112,8 +111,7 @@ def _trace(flat: Flat, case: Case, axes: list[Axis], method: Method) -> Trace:
     shapes = shapes_argument(case, {one: Dim.AUTO for one in axes if case.sizes[one] != 1})
     graph = failure = None
     with (
-        quiet(),
-        dynamic_recurrent_layers(),
+        mended_exporter(),
         shape_settings.patch(backed_size_oblivious=True),  # type: ignore[attr-defined]
         torch._functorch.config.patch(fake_tensor_propagate_real_tensors=method == "draft"),
         recording(list(case.tensors), keep_symbols=method == "draft") as decisions,

@@ -1,1 +1,1 @@
-"""The ways to run the model: `lossy` admits one by its `quality`, and `speed` chooses."""
+"""The ways to run the model: `lossy` admits one by its quality, and `speed` chooses."""

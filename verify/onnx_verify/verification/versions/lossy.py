@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-from ...common.findings import Cause, Severity
+from ...common.findings import Cause
 from ...common.lessons import METRIC
+from ...common.runtimes import OV
+from ..agreement.quality import judged, score_of
 from ..job import Job, Version
-from ..verdict.ledger import Agreed, Differed, NotRun, Outcome, Topic
-from . import quality
+from ..verdict.ledger import Agreed, NotRun, Outcome, Topic
 
 INT8 = "OpenVINO INT8"
 _NO_QUALITY = Cause(
@@ -25,44 +26,25 @@ class Admission:
     good: list[Version] = field(default_factory=list)
 
     def _quality(self, version: Version) -> Outcome:
-        job, measure, least = self.job, self.job.settings.quality, self.job.settings.min_quality
+        job, measure = self.job, self.job.settings.quality
         cases = job.others if measure else job.others[:1]
         replies = [job.run(version, case) for case in cases]
         if errors := [reply.error for reply in replies if not reply]:
             return NotRun(f"It could not be run: {errors[0]}", is_needed=self.is_needed)
         self.scores[version] = None
-        if measure is None or least is None:
+        if measure is None:
             return NotRun("Set quality to allow it.", is_needed=self.is_needed)
 
         right = [list(case.truth.values()) for case in job.others]
-        ours = [reply.value for reply in replies]
-        score = job.watchdog.run("quality", partial(quality.measure, measure, ours, right))
-        self.scores[version] = score
-        told = f"{version.name} has the quality {score:.3f}, and needs {least}"
-        if not score >= least:
-            fix = (
-                "It must not be shipped. For INT8, calibration must be like the real inputs, "
-                "and a model with attention needs model_type = 'transformer'."
-            )
-            severity: Severity = "fault" if self.is_needed else "note"
-            return Differed(
-                [Cause(f"{told}.", fix, METRIC).at(version.name, severity)], self.is_needed
-            )
-
-        constant = job.watchdog.run("quality", partial(quality.of_a_constant, measure, right))
-        if constant >= least:
-            because = (
-                f"An answer that ignores the input reaches {constant:.3f} too, so the quality "
-                f"{score:.3f} proves nothing."
-            )
-            fix = (
-                "It must not be shipped. Give other_inputs whose answers differ, raise "
-                "min_quality, or write a measure that leaves out padding and the commonest label."
-            )
-            note = Cause(because, fix, METRIC).at(version.name, "note")
-            return NotRun(because, [note], self.is_needed)
-        self.good.append(version)
-        return Agreed(told)
+        score = self.scores[version] = score_of(job, [reply.value for reply in replies], right)
+        fix = (
+            "It must not be shipped. For INT8, calibration must be like the real inputs, "
+            "and a model with attention needs model_type = 'transformer'."
+        )
+        outcome = judged(job, version.name, score, fix, is_needed=self.is_needed)
+        if isinstance(outcome, Agreed):
+            self.good.append(version)
+        return outcome
 
     def examine(self, version: Version) -> bool:
         what = f"the quality of {version.name}"
@@ -88,7 +70,7 @@ def _quantize(job: Job) -> Outcome:
 def admit(job: Job) -> Admission:
     xml, admission = job.exact[-1].file, Admission(job, is_needed=False)
     default = job.cpu["precision"]
-    if default != "f32" and "OpenVINO" in job.settings.runtimes:
+    if default != "f32" and OV in job.settings.runtimes:
         admission.examine(Version(f"OpenVINO {default}", xml, default, is_lossy=True))
     if job.calibration and job.ledger.examine(Topic.VERSIONS, "INT8", partial(_quantize, job)):
         admission.examine(Version(INT8, xml.with_stem(f"{xml.stem}_int8"), is_lossy=True))

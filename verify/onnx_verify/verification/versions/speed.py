@@ -81,10 +81,11 @@ def choose(
 ) -> Outcome:
     """`scores` has each lossy version that runs, and `good` each version that may be shipped."""
     job.say("timing each version")
-    versions, result = [*job.exact, *scores], job.result
+    versions = [one for one in (*job.exact, *scores) if one.runtime != job.slow_runtime]
+    result = job.result
     race = _race(job, versions)
     result.timings = f"One item is one call with {job.others[0].title}.\n{race}"
-    result.chosen = _chosen(race, good, earlier).name
+    result.chosen = _chosen(race, [one for one in versions if one in good], earlier).name
     result.versions = [
         {
             "name": version.name,

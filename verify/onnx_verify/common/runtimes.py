@@ -1,4 +1,4 @@
-"""The runtimes that the doctor can ask, by the names that its reports use."""
+"""The runtimes, by the names that settings and reports use."""
 
 ORT = "ONNX Runtime"
 ORT_BASIC = "ONNX Runtime at ORT_ENABLE_BASIC"
@@ -12,3 +12,6 @@ ORT_LEVELS = {
     ORT_BASIC: "ORT_ENABLE_BASIC",
     ORT_UNOPTIMIZED: "ORT_DISABLE_ALL",
 }
+
+# Without it, OpenVINO computes in bfloat16 or float16 on the processors that have them.
+F32 = {"INFERENCE_PRECISION_HINT": "f32"}

@@ -4,11 +4,15 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
-from ...common.findings import WrongCall
+from ...common.findings import Cause, Severity, WrongCall
+from ...common.lessons import METRIC
 from ..given.settings import Measure
+from ..job import Job
+from ..verdict.ledger import Agreed, Differed, NotRun, Outcome
 
 CallOutputs = list[np.ndarray]
 
@@ -111,3 +115,32 @@ def of_a_constant(quality: Callable[..., float] | Measure, right: list[CallOutpu
         with suppress(WrongCall), warnings.catch_warnings(action="ignore"):
             scores.append(measure(quality, list(map(list, zip(*outputs, strict=True))), right))
     return max(score for score in scores if not math.isnan(score))
+
+
+def score_of(job: Job, ours: list[CallOutputs], right: list[CallOutputs]) -> float:
+    assert job.settings.quality
+    return job.watchdog.run("quality", partial(measure, job.settings.quality, ours, right))
+
+
+def judged(job: Job, name: str, score: float, fix: str, *, is_needed: bool = True) -> Outcome:
+    """For a score on all of other_inputs. It counts only if a constant answer fails."""
+    quality, least = job.settings.quality, job.settings.min_quality
+    assert quality and least is not None
+    told = f"{name} has the quality {score:.3f}, and needs {least}"
+    if not score >= least:
+        severity: Severity = "fault" if is_needed else "note"
+        return Differed([Cause(f"{told}.", fix, METRIC).at(name, severity)], is_needed)
+
+    right = [list(case.truth.values()) for case in job.others]
+    constant = job.watchdog.run("quality", partial(of_a_constant, quality, right))
+    if constant < least:
+        return Agreed(told)
+    because = (
+        f"An answer that ignores the input reaches {constant:.3f} too, so the quality "
+        f"{score:.3f} proves nothing."
+    )
+    fix = (
+        "It must not be shipped. Give other_inputs whose answers differ, raise min_quality, or "
+        "write a measure that leaves out padding and the commonest label."
+    )
+    return NotRun(because, [Cause(because, fix, METRIC).at(name, "note")], is_needed)
