@@ -4,7 +4,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
 
-# A wheel carries notebooks/, assets/ and docs/ inside the package; a checkout has them beside it.
+# A wheel carries the course's files inside the package; a checkout has them beside it.
 COURSE = PACKAGE / "_course" if (PACKAGE / "_course").is_dir() else PACKAGE.parent
 ASSETS = COURSE / "assets"
 

@@ -11,7 +11,8 @@ uv pip install --quiet --python "$environment" --resolution lowest-direct \
     --requirements verify/pyproject.toml --extra nncf
 uv pip install --quiet --python "$environment" ./verify pytest pytest-xdist nbformat
 uv pip freeze --python "$environment" | grep -E '^(torch|onnx|openvino|numpy|nncf)'
-# The course's own settings for pytest need the course. One file needs its model libraries.
+# The course's own settings for pytest need the course. Two files need its model libraries.
 OMP_NUM_THREADS=1 "$environment/bin/python" -m pytest -q -n 2 -c /dev/null -p no:cacheprovider \
     --rootdir tests --confcutdir tests -o "pythonpath=$PWD/tests" -W ignore \
-    --ignore tests/verification/test_known_models.py tests/verification
+    --ignore tests/verification/test_known_models.py \
+    --ignore tests/verification/test_examples.py tests/verification

@@ -40,6 +40,9 @@ jobs:
       - name: Run each cell twice, and then backwards
         if: github.event_name == 'schedule' || inputs.newest
         run: python3 run.py test -m rerun --dist load
+      - name: Run the worked examples
+        if: github.event_name == 'schedule' || inputs.newest
+        run: python3 run.py test -m examples
 
   # The tool without the course, on the oldest libraries that it allows.
   oldest:

@@ -10,8 +10,9 @@ from . import versions
 from .links import for_jupyterlab
 from .notebook_files import notebook_bytes, read_notebook
 
+EXAMPLES = ("verify/examples/*.py", "verify/examples/whisper/*.py", "verify/examples/*/speech.wav")
 # Other files in these folders, such as slides with the outputs in them, are not handed out.
-FILES = ("notebooks/*.ipynb", "assets/**/*", "docs/*.md")
+FILES = ("notebooks/*.ipynb", "assets/**/*", "docs/*.md", *EXAMPLES)
 
 
 def course_files() -> list[Path]:

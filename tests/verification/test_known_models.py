@@ -1,6 +1,4 @@
-"""The repairs in docs/verify.md, on small models of the same classes."""
-
-import re
+"""Repairs for well-known models, on small models of the same classes."""
 
 import onnx_verify
 
@@ -36,12 +34,12 @@ def test_the_patch_for_torchvision(tmp_path, monkeypatch):
 
     torch.manual_seed(0)
     settings = Regions(), sample(), sample()
-    assert "has a patch to paste" in onnx_verify.verify(*settings, out=tmp_path).faults[0].fix
+    assert "examples/detectors.py" in onnx_verify.verify(*settings, out=tmp_path).faults[0].fix
     patched = {boxes: "batched_nms", _utils: "_topk_min", poolers: "_multiscale_roi_align"}
     for module, name in patched.items():
         monkeypatch.setattr(module, name, getattr(module, name))  # so that it is put back
-    page = (ROOT / "docs" / "verify.md").read_text(encoding="utf-8")
-    exec(re.findall(r"(?s)```python\n(.*?)```", page)[-1], {"__name__": "settings"})
+    example = (ROOT / "verify" / "examples" / "detectors.py").read_text(encoding="utf-8")
+    exec(example.partition("# ----")[0], {"__name__": "settings"})
     result = onnx_verify.verify(*settings, out=tmp_path)
     assert result, result
 
