@@ -151,6 +151,19 @@ def test_a_script_module(tmp_path):
     assert cu.examine(tmp_path / "m.onnx", {"x": PAIR[0]}, [plain(PAIR[0])]).verdict == "no fault"
 
 
+def test_a_tiny_eps_is_removed():
+    class Added(nn.Module):
+        def forward(self, x):
+            return x / (x.norm(dim=-1, keepdim=True) + 1e-8)
+
+    class Clamped(nn.Module):
+        def forward(self, x):
+            return x / x.norm(dim=-1, keepdim=True).clamp(min=1e-8)
+
+    assert np.isnan(in_ort(export(Added(), (X,)), 0 * X)).all() and not Added()(0 * X).any()
+    assert not in_ort(export(Clamped(), (X,)), 0 * X).any()
+
+
 def test_a_transposed_matrix_times_a_vector():
     class Product(nn.Module):
         def forward(self, m, v):

@@ -138,7 +138,7 @@ def test_noise_from_a_generator_of_its_own(tmp_path):
 
 
 def test_a_window_from_a_size_is_verified_with_that_size_fixed(tmp_path):
-    body = forward("return F.avg_pool1d(x.mT, x.shape[1] // 2)")
+    body = forward("return F.avg_pool1d(x.mT, x.shape[1] // 2, 1)")
     (fault,) = verify(tmp_path, body).faults
     assert "avg_pool1d" in fault.where and "one size in all inputs" in fault.fix
     assert verify(tmp_path, body, "other_inputs = {'x': torch.randn(3, 5, 4)}")

@@ -87,7 +87,7 @@ FAULTS = {
     "a window that is frozen": (
         """
         def forward(self, x):
-            y = F.avg_pool1d(x.repeat(1, 2, 1).mT, x.shape[1])  # here
+            y = F.avg_pool1d(x.repeat(1, 2, 1).mT, x.shape[1], 1)  # here
             return y + 1""",
         "window",
     ),

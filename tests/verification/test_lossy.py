@@ -1,6 +1,9 @@
 """With `lossy`, the quality judges a subject that is meant to be only close to original."""
 
 import onnx_verify
+from onnx_verify.verification import routine
+from onnx_verify.verification.job import Job
+from onnx_verify.verification.verdict.trouble import Trouble
 
 import pytest
 import torch
@@ -85,3 +88,21 @@ def test_settings_that_do_not_fit_lossy(tmp_path, wrong):
 
 def test_a_variable_named_loss_is_no_typo(tmp_path):
     assert verify(tmp_path, more="loss = runtime = 0")
+
+
+def test_a_version_that_nobody_asked_for_may_run_out_of_memory(tmp_path, monkeypatch):
+    real_run, real_admit = Job.run, routine.admit
+
+    def run(job, version, case):
+        if version.is_lossy:
+            raise Trouble("It was stopped for using too much memory.")
+        return real_run(job, version, case)
+
+    def admit(job):
+        job.cpu["precision"] = "bf16"
+        return real_admit(job)
+
+    monkeypatch.setattr(Job, "run", run)
+    monkeypatch.setattr(routine, "admit", admit)
+    assert (result := verify(tmp_path)) and "too much memory" in " ".join(result.not_examined)
+    assert verify(tmp_path, quality="cosine", min_quality=0.9).verdict == "incomplete"

@@ -1,6 +1,7 @@
 """Each rewrite is exact, leads to a verified folder, and is told with its line."""
 
 import itertools
+import runpy
 
 from onnx_verify.verification.export import equivalents, spectra, windows
 
@@ -14,6 +15,8 @@ CALLS = {
     "(~(x < 0).byte().data).float() * x": ".detach()",
     "F.max_pool2d(x[:, None], x.shape[1:])": "amax",
     "F.avg_pool2d(x[:, None], (x.size(1), 2))": "a mean",
+    "F.avg_pool2d(x.repeat(1, 3, 1)[:, None], (x.shape[1] + 1, 4))": "a mean",
+    "F.max_pool1d(x.mT, x.shape[1] // 2)": "amax",
     "F.max_pool1d(x.mT, x.shape[1])": "amax",
     "F.adaptive_avg_pool2d(x[:, None], (3, 3))": "matrix",
     "F.adaptive_max_pool1d(x.mT, 3)": "each window",
@@ -74,6 +77,14 @@ def test_a_fixed_window_is_left_as_it_is_although_it_spans_the_example(tmp_path)
 def test_other_uses_of_these_calls_are_verified(tmp_path, body):
     result = verify(tmp_path, f"def forward(self, x):\n    {body}")
     assert result, result
+
+
+def test_a_tiny_eps_stays_in_the_file(tmp_path):
+    forward = "def forward(self, x):\n    return x / (x.norm(dim=2, keepdim=True) + 1e-8)"
+    assert verify(tmp_path, forward)
+    load = runpy.run_path(tmp_path / "out" / "run_model.py")["load"]
+    for version in ("ONNX Runtime", "OpenVINO f32"):
+        assert not load(version)({"x": torch.zeros(2, 5, 4).numpy()})["output"].any()
 
 
 def test_a_wrong_rewrite_is_not_verified(tmp_path, monkeypatch):

@@ -62,10 +62,9 @@ _SLOW = "stft would become an STFT node, which is very slow in OpenVINO."
 def _poolings(count: int) -> list[tuple[Any, Rewrite]]:
     names = ("avg_pool", "max_pool", "adaptive_avg_pool", "adaptive_max_pool")
     avg, max_, adaptive_avg, adaptive_max = (getattr(F, f"{name}{count}d") for name in names)
-    whole = windows.whole_axis_pool
     table = {
-        avg: (partial(whole, avg, torch.mean, count), "a mean over the whole axis"),
-        max_: (partial(whole, max_, torch.amax, count), "amax over the whole axis"),
+        avg: (partial(windows.dynamic_pool, avg, torch.mean, count), "a mean of each window"),
+        max_: (partial(windows.dynamic_pool, max_, torch.amax, count), "amax over each window"),
         adaptive_avg: (partial(windows.adaptive_avg_pool, count), _BY_MATRIX),
         adaptive_max: (partial(windows.adaptive_max_pool, count), "amax over each window"),
     }

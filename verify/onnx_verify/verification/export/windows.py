@@ -19,14 +19,7 @@ def _per_axis(value: Any, count: int) -> list[Any]:
     return values * count if len(values) == 1 else values
 
 
-def _whole_axes(input: Tensor, kernel: list[Any], padding: list[int]) -> list[int]:
-    """Counted from the end. Empty, unless each dynamic side of the window spans its whole axis."""
-    axes = [axis for axis in range(-len(kernel), 0) if is_dynamic(kernel[axis])]
-    are_whole = (statically_known_true(kernel[axis] == input.shape[axis]) for axis in axes)
-    return axes if all(are_whole) and not any(padding[axis] for axis in axes) else []
-
-
-def whole_axis_pool(
+def dynamic_pool(
     pool: Callable[..., Tensor],
     reduce: Callable[..., Tensor],
     count: int,
@@ -37,19 +30,22 @@ def whole_axis_pool(
     *more: Any,
     **options: Any,
 ) -> Tensor | None:
-    """A window as long as an axis is a mean or a maximum. The other axes are pooled as before."""
-    kernel = _per_axis(kernel_size, count)
-    axes = _whole_axes(input, kernel, _per_axis(padding, count))
-    divisor = more[2] if len(more) > 2 else options.get("divisor_override")
-    if not axes or divisor:
+    """Windows of a dynamic size that lie side by side become an axis, which is then reduced."""
+    kernel, steps = _per_axis(kernel_size, count), _per_axis(stride or kernel_size, count)
+    axes = [axis for axis in range(-count, 0) if is_dynamic(kernel[axis])]
+    given = dict(zip(("ceil_mode", "pad", "divisor_override"), more, strict=False)) | options
+    if not axes or given.get("divisor_override") or given.get("dilation", 1) != 1:
         return None
-    reduced = reduce(input, axes, keepdim=True)
-    if len(axes) == count:
-        return reduced
-    steps = list(kernel) if stride is None or stride == [] else _per_axis(stride, count)
     for axis in axes:
-        kernel[axis] = steps[axis] = 1
-    return pool(reduced, kernel, steps, padding, *more, **options)
+        size, width = input.shape[axis], kernel[axis]
+        is_tiled = statically_known_true(width == steps[axis]) and not given.get("ceil_mode")
+        if _per_axis(padding, count)[axis] or not (
+            is_tiled or statically_known_true(width == size)
+        ):
+            return None
+        input = input.narrow(axis, 0, size // width * width).unflatten(axis, (size // width, width))
+        input, kernel[axis], steps[axis] = reduce(input, axis), 1, 1
+    return input if len(axes) == count else pool(input, kernel, steps, padding, *more, **options)
 
 
 def _windows(size: int, count: int) -> Tensor:

@@ -8,7 +8,8 @@ from ...common.lessons import METRIC
 from ...common.runtimes import OV
 from ..agreement.quality import judged, score_of
 from ..job import Job, Version
-from ..verdict.ledger import Agreed, NotRun, Outcome, Topic
+from ..verdict.ledger import Agreed, NotRun, Outcome, Topic, not_run
+from ..verdict.trouble import Trouble
 
 INT8 = "OpenVINO INT8"
 _NO_QUALITY = Cause(
@@ -28,7 +29,10 @@ class Admission:
     def _quality(self, version: Version) -> Outcome:
         job, measure = self.job, self.job.settings.quality
         cases = job.others if measure else job.others[:1]
-        replies = [job.run(version, case) for case in cases]
+        try:
+            replies = [job.run(version, case) for case in cases]
+        except Trouble as trouble:  # without a measure, nobody has asked for this version
+            return not_run(trouble, version.name, is_needed=self.is_needed or bool(measure))
         if errors := [reply.error for reply in replies if not reply]:
             return NotRun(f"It could not be run: {errors[0]}", is_needed=self.is_needed)
         self.scores[version] = None
