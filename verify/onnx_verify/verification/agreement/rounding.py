@@ -76,7 +76,9 @@ class _FewerBits(TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         if func.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in func.tags:
             return result
-        for tensor in filter(_is_plain_float, tree_leaves(result)):
+        is_spectrum = name in ("_fft_r2c", "_fft_c2c")
+        parts = tree_leaves(torch.view_as_real(result) if is_spectrum else result)
+        for tensor in filter(_is_plain_float, parts):
             if _ADDING.search(name):  # a runtime may add term after term, and each sum rounds
                 terms = args[0].numel() / max(tensor.numel(), 1)
                 tensor *= 1 + self._noise(tensor) * terms / _TERMS_FOR_A_STEP

@@ -2,6 +2,8 @@
 
 import time
 
+import onnx
+
 from ...common.findings import Cause
 from ...common.lessons import REPAIR
 from ..export.exporting import Exported
@@ -36,6 +38,10 @@ def slow_node(job: Job, exported: Exported) -> Outcome:
         f"operators. {KEEP_ORIGINAL}",
         REPAIR,
     )
-    note = cause.at(exported.lines.get(node) or f"node '{node}'", "note")
+    # OpenVINO renames some nodes. Then the operator tells the line, if only one line has it.
+    nodes = onnx.load(exported.path, load_external_data=False).graph.node
+    lines = {exported.lines.get(one.name) for one in nodes if one.op_type == operator}
+    line = exported.lines.get(node) or (lines.pop() if len(lines) == 1 else None)
+    note = cause.at(line or f"node '{node}'", "note")
     job.say(f"{note.where}: {note.message} {note.fix}")
     return Agreed(findings=[note])

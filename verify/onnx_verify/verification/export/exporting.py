@@ -41,7 +41,7 @@ class Exported:
     ports: list[str]  # both, for the report
     types: dict[str, str]  # of the inputs, by NumPy's names
     lookups: list[Record]
-    lines: dict[str, Line] = field(default_factory=dict)  # by the name of a node, or of its result
+    lines: dict[str, Line] = field(default_factory=dict)  # by node name
     decisions: list[Decision] = field(default_factory=list)
     took_second_attempt: bool = False
     rewrites: list[Finding] = field(default_factory=list)  # a note for each
@@ -81,10 +81,9 @@ def _shape(value: ir.Value) -> list[int | str]:
 
 def describe(model: ir.Model, path: Path) -> Exported:
     lines = {
-        str(name): line
+        node.name or "": line
         for node in ir.traversal.RecursiveGraphIterator(model.graph)
         if (line := Line.of_text(node.metadata_props.get(STACK_TRACE, "")))
-        for name in (node.name, *(value.name for value in node.outputs))
     }
     inputs = [value for value in model.graph.inputs if not value.is_initializer()]
     ports = [

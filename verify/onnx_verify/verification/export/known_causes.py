@@ -141,11 +141,8 @@ _ERRORS = {
 
 def _in_known_library(line: Line | None) -> Cause | None:
     file = Path(line.innermost[0] if line else "")
-    return (
-        _DETECTORS
-        if file.match("torchvision/ops/*.py") and file.stem in ("boxes", "poolers")
-        else None
-    )
+    is_detector = file.match("torchvision/ops/boxes.py") or file.match("torchvision/ops/poolers.py")
+    return _DETECTORS if is_detector else None
 
 
 def gist(error: BaseException) -> str:

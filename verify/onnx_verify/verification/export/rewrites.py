@@ -56,7 +56,15 @@ _MODULO = "The exporter fails on % with a dynamic size."
 _AXES = "A graph must know which axes a squeeze removes, and each of them must have the size 1."
 _NO_WEIGHTS = "This Linear layer has 0 inputs or 0 outputs, which OpenVINO refuses."
 _BATCH = f"{_WRONG} It uses the batch's own statistics, so a result depends on the other samples."
+_CEIL = "With ceil_mode, OpenVINO refuses an input that is smaller than the window."
 _SLOW = "stft would become an STFT node, which is very slow in OpenVINO."
+
+
+def _row(function: Any, *rewrite: Any) -> list[tuple[Any, Rewrite]]:
+    """A name stands for PyTorch's function, and for the method of its tensors."""
+    is_name = isinstance(function, str)
+    functions = [getattr(one, function) for one in (torch, torch.Tensor)] if is_name else [function]
+    return [(one, Rewrite(*rewrite)) for one in functions]
 
 
 def _poolings(count: int) -> list[tuple[Any, Rewrite]]:
@@ -69,20 +77,9 @@ def _poolings(count: int) -> list[tuple[Any, Rewrite]]:
         adaptive_max: (partial(windows.adaptive_max_pool, count), "amax over each window"),
     }
     rows = [(key, Rewrite(one, _WINDOW, told, BAKED_SIZE)) for key, (one, told) in table.items()]
-    told = _FREEZES, "max_pool1d with return_indices=True, without its indices"
-    if count > 1:
-        told = (
-            "With ceil_mode, OpenVINO refuses an input smaller than the window.",
-            "-inf as padding",
-        )
-    return [*rows, (max_, Rewrite(partial(windows.max_pool, count), *told))]
-
-
-def _row(function: Any, *rewrite: Any) -> list[tuple[Any, Rewrite]]:
-    """A name stands for PyTorch's function, and for the method of its tensors."""
-    is_name = isinstance(function, str)
-    functions = [getattr(one, function) for one in (torch, torch.Tensor)] if is_name else [function]
-    return [(one, Rewrite(*rewrite)) for one in functions]
+    in_1d = _FREEZES, "max_pool1d with return_indices=True, without its indices"
+    told = in_1d if count == 1 else (_CEIL, "a padding with -inf, and no ceil_mode")
+    return rows + _row(max_, partial(windows.max_pool, count), *told)
 
 
 # Of the rows for one function, the first that gives a result is used.
@@ -139,7 +136,7 @@ class Rewritten(nn.Module):
         if torch.compiler.is_dynamo_compiling():
             return self.flat(*tensors)
         if self.skips_first_attempt:
-            raise NotImplementedError
+            raise NotImplementedError("Go on to the second attempt.")
         with self.mode:
             return self.flat(*tensors)
 
