@@ -56,7 +56,7 @@ def test_a_resize_that_is_only_close_to_pillows(tmp_path):
 
     inputs, other_inputs = pictures(2), pictures(6)
     """
-    assert "set lossy = True" in said(verify(tmp_path, forward, more))
+    assert "set lossy = True" in said(verify(tmp_path, forward, more, **LOSSY | {"lossy": False}))
     assert (result := verify(tmp_path, forward, more, **LOSSY)), result
 
 

@@ -209,7 +209,7 @@ def if_meant_to_be_close(job: Job, findings: list[Finding]) -> list[Finding]:
         "If subject is meant to be only close, as in INT8, set lossy = True, with quality and "
         "min_quality."
     )
-    if job.settings.lossy or _unequal_weights(job):
+    if job.settings.lossy or not (job.settings.file or job.settings.quality):
         return findings
     return [replace(finding, fix=f"{finding.fix} {way_out}") for finding in findings]
 
