@@ -308,3 +308,13 @@ def test_the_report_says_when_int8_gained_nothing(int8_ms, warning, phrases):
     race = Benchmark({name: Timing([[ms]] * 6) for name, ms in times.items()}, warning)
     for note, phrase in zip(speed._note_on_int8(race, "float"), phrases, strict=True):
         assert phrase in note.message and note.chapter.startswith("16_")
+
+
+def test_rounding_inside_a_fourier_transform_is_no_fault(tmp_path):
+    """Half of this sound's frequencies are exactly zero in PyTorch."""
+    call = "torch.stft(x[:, 0].repeat(1, 8), 8, onesided=False, return_complex=True).abs()"
+    forward, more = (
+        f"def forward(self, x):\n    return {call}",
+        "other_inputs = {'x': inputs['x'] + 1}",
+    )
+    assert (result := verify(tmp_path, forward, more, runtimes=["ONNX Runtime"])), result

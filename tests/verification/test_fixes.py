@@ -132,7 +132,9 @@ def test_noise_from_a_generator_of_its_own(tmp_path):
     body = "return x + torch.rand(x.shape, generator=torch.Generator().manual_seed(0))"
     (fault,) = verify(tmp_path, forward(body)).faults
     assert fault.where.endswith(body) and ".cpp" not in fault.message
-    assert "give it as an input" in fault.fix and "dynamo" not in fault.fix
+    # Older releases of PyTorch stop at the generator itself, and their own words name it.
+    words = "give it as an input" if torch.__version__ >= "2.13" else "torch._C.Generator"
+    assert words in f"{fault.message} {fault.fix}" and "dynamo" not in fault.fix
     more = "for one in inputs, other_inputs: one['noise'] = torch.rand(one['x'].shape)"
     assert verify(tmp_path, "def forward(self, x, noise):\n    return x + noise", more)
 

@@ -11,14 +11,18 @@ from modules import verify
 FORWARD = "def forward(self, x):\n    y = x.cumsum(1)  # here\n    return self.layer(y)"
 
 
-def slow_down(monkeypatch, runtime, seconds_of_node, operator="CumSum"):
+def slow_down(monkeypatch, runtime, seconds_of_node, new_name=""):
     real_ask = Job.ask
 
     def ask(job, task, *arguments, **options):
         reply = real_ask(job, task, *arguments, **options)
         if task != "profile":
             return reply
-        rows = [(name, kind, seconds_of_node * (kind == operator)) for name, kind, _ in reply.value]
+        rows = [
+            (new_name or row[0], row[1], seconds_of_node)
+            for row in reply.value
+            if row[1] == "CumSum"
+        ]
         return replace(reply, value=rows)
 
     monkeypatch.setattr(Job, "ask", ask)
@@ -37,11 +41,11 @@ def test_its_line_is_named_and_its_runtime_is_not_timed(tmp_path, monkeypatch, s
 
 
 def test_a_node_that_openvino_renames(tmp_path, monkeypatch):
-    slow_down(monkeypatch, "OpenVINO", 6.9, "STFT")
-    call = "torch.stft(x[:, 0].repeat(1, 8), 8, onesided=False, return_complex=True)"
-    forward = f"def forward(self, x):\n    y = {call}  # here\n    return y.abs()"
-    (note,) = verify(tmp_path, forward, "other_inputs = {'x': torch.randn(2, 5, 4)}").findings
-    assert note.where.endswith("# here") and "this STFT node" in note.message
+    slow_down(monkeypatch, "OpenVINO", 6.9, new_name="CumSum_33")
+    assert verify(tmp_path, FORWARD).findings[0].where.endswith("# here")
+    (other := tmp_path / "twice").mkdir()
+    twice = FORWARD.replace("self.layer(y)", "y.cumsum(2)")
+    assert verify(other, twice).findings[0].where == "node 'CumSum_33'"  # no line is guessed
 
 
 def test_no_node_is_blamed_for_a_slow_moment(tmp_path, monkeypatch):
