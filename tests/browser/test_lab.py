@@ -127,3 +127,9 @@ def test_links_land_on_their_sections(lab):
     follow("tolerance", "Tolerance")
     lab.open("16_slow")
     follow("The server's runtime is older", "The server's runtime is older")
+
+    back_to("12_your")
+    follow("worked examples", "Worked examples")
+    shown.get_by_role("link", name="transcribe.py").click()
+    expect(shown.locator(".jp-FileEditor")).to_contain_text("From a WAV file to text")
+    assert (lab.workspace / "verify/examples/whisper/speech.wav").is_file()

@@ -48,6 +48,7 @@ def test_the_text_classifier(examples):
 
 
 def test_the_vision_transformer(examples):
+    (examples / "photos" / ".DS_Store").write_bytes(b"\0")
     model = verified(examples, "vision_transformer.py")
     photo = Image.open(examples / "photos" / "coffee.png").convert("RGB").resize((900, 700))
     assert model({"photo": np.array(photo)})["logits"].argmax() == 967  # espresso
@@ -78,12 +79,14 @@ def test_the_detector(examples):
 
 def test_whisper_writes_what_generate_writes(examples):
     folder, name = examples / "whisper", "openai/whisper-tiny"
-    for part in ("encoder", "decoder"):
-        verified(folder, f"{part}.py", f"{part}_files")
 
     def transcribe(*files):
         line = [sys.executable, "-X", "utf8", "-X", "importtime", "transcribe.py", *files]
         return subprocess.run(line, cwd=folder, capture_output=True, encoding="utf-8")
+
+    assert "onnx-verify decoder.py --out" in transcribe("speech.wav").stderr  # too early
+    for part in ("encoder", "decoder"):
+        verified(folder, f"{part}.py", f"{part}_files")
 
     rate, speech = wavfile.read(folder / "speech.wav")
     sound = resample_poly(speech / 2**15, 16_000, rate).astype(np.float32)
@@ -107,4 +110,4 @@ def test_whisper_writes_what_generate_writes(examples):
     assert transcribe(*sounds).stdout.splitlines() != right
 
     wavfile.write(folder / "long.wav", 16_000, np.zeros(31 * 16_000, np.int16))
-    assert "long.wav: It lasts 31.0 s" in transcribe("long.wav").stderr
+    assert "long.wav as a WAV file. It lasts 31.0 s" in transcribe("long.wav").stderr

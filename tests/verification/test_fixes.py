@@ -41,6 +41,13 @@ FAULTS = {
         "cumsum",
         "return x.cumsum(1)",
     ),
+    "a loop with a state": (
+        "h = x[:, 0]\nfor t in range(x.shape[1]):  # here\n h = (h + x[:, t]).tanh()\nreturn h",
+        "index_select in place of x[:, t]",
+        "def step(t, h):\n return t + 1, (h + x.index_select(1, t[None])[:, 0]).tanh()\n"
+        "start = torch.tensor(0), x[:, 0].clone()\n"
+        "return torch.while_loop(lambda t, h: t < x.shape[1], step, start)[1]",
+    ),
     "a list of rows": (
         "rows = x.unbind(1)  # here\nreturn sum(rows)",
         "Work on the whole tensor",
@@ -158,3 +165,9 @@ for _ in range(3):
 return y"""
     more = "inputs, other_inputs = {'x': torch.rand(2, 16, 16)}, {'x': torch.rand(3, 32, 32)}"
     assert (result := verify(tmp_path, forward(body), more)), result
+
+
+def test_each_squeeze_that_loses_the_batch_is_named(tmp_path):
+    body = "y = x.mean(1, keepdim=True).squeeze()\nreturn y.view(-1, 4)[:, :1].squeeze()"
+    result = verify(tmp_path, forward(body))
+    assert len(result.faults) == len(result.findings) == 2, result

@@ -1,7 +1,7 @@
-"""torchvision's detectors. Faster R-CNN and SSD decide from the number of boxes in three places.
+"""torchvision's detectors. In three places, their Python code depends on the number of boxes.
 
-Put a few photos into the folder `photos`, and run `onnx-verify detectors.py`. For your own
-detector, copy the patch, which ends at the line of dashes.
+Put three or more photos into the folder `photos`, and run `onnx-verify detectors.py`. For your
+own Faster R-CNN or SSD, copy the patch, which ends at the line of dashes.
 """
 
 from collections.abc import Callable
@@ -45,7 +45,9 @@ while_exporting(poolers, "_multiscale_roi_align", pool_regions)
 # --------------------------------------------------------------------------------------------------
 
 # All pictures get one size. Resize yours in the same way, and scale the boxes back.
-files = sorted(Path("photos").iterdir())
+SUFFIXES = (".jpg", ".jpeg", ".png")
+files = sorted(one for one in Path("photos").iterdir() if one.suffix.lower() in SUFFIXES)
+assert len(files) >= 3, f"The folder photos needs three or more files that end in {SUFFIXES}."
 pictures = [to_tensor(Image.open(file).convert("RGB").resize((320, 320))) for file in files]
 
 subject = detection.fasterrcnn_mobilenet_v3_large_320_fpn(weights="DEFAULT")

@@ -1,6 +1,6 @@
 """A vision transformer with its preprocessing in the graph. It takes a photo of any size, as uint8.
 
-Put a few photos of different things into the folder `photos`, and run
+Put three or more photos of different things into the folder `photos`, and run
 `onnx-verify vision_transformer.py`.
 """
 
@@ -31,11 +31,17 @@ class WithPreprocessing(torch.nn.Module):
 
 
 def original(photo: torch.Tensor) -> torch.Tensor:
-    """The library's own steps. Its resize is not ours, so the two can only be close."""
+    """The library's own steps. Its resize is not ours, so the two can only be close.
+
+    The report will say that verify cannot trace this function. It tries many sizes instead.
+    """
     return model(**processor(Image.fromarray(photo.numpy()), return_tensors="pt")).logits
 
 
-photos = [np.array(Image.open(file).convert("RGB")) for file in sorted(Path("photos").iterdir())]
+SUFFIXES = (".jpg", ".jpeg", ".png")
+files = sorted(one for one in Path("photos").iterdir() if one.suffix.lower() in SUFFIXES)
+assert len(files) >= 3, f"The folder photos needs three or more files that end in {SUFFIXES}."
+photos = [np.array(Image.open(file).convert("RGB")) for file in files]
 subject = WithPreprocessing()
 inputs, *other_inputs = ({"photo": photo} for photo in photos)
 dynamic_shapes = {"photo": {0: "height", 1: "width"}}

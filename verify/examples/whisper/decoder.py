@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from encoder import NAME, speech, whisper
 from encoder import subject as encode
+from transcribe import HERE
 from transformers import AutoTokenizer, DynamicCache, EncoderDecoderCache
 
 # transcribe.py reads these two files.
-AutoTokenizer.from_pretrained(NAME).backend_tokenizer.save("tokenizer.json")
-whisper.generation_config.to_json_file("generation.json")
+AutoTokenizer.from_pretrained(NAME).backend_tokenizer.save(str(HERE / "tokenizer.json"))
+whisper.generation_config.to_json_file(HERE / "generation.json")
 
 
 def cache_of(parts: list[torch.Tensor]) -> DynamicCache:
@@ -26,7 +27,7 @@ class Decoder(torch.nn.Module):
 
     def forward(self, token: torch.Tensor, cross: list[Any], past: list[Any]) -> list[torch.Tensor]:
         cache = EncoderDecoderCache(cache_of(past), cache_of(cross))
-        # Without encoder states, the library skips cross-attention in silence. It never reads them.
+        # Without these states, the library skips cross-attention, with no warning. It reads none.
         unread = torch.zeros(1, 1, whisper.config.d_model)
         step = whisper.model.decoder(token, encoder_hidden_states=unread, cache=cache)
         layers = cache.self_attention_cache.layers

@@ -4,7 +4,7 @@ Run `onnx-verify encoder.py --out encoder_files` in this folder. Then go on with
 """
 
 import torch
-from transcribe import RATE, read_sound
+from transcribe import HERE, RATE, read_sound
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 NAME = "openai/whisper-tiny"
@@ -39,7 +39,7 @@ def original(sound: torch.Tensor) -> list[torch.Tensor]:
     return keys_and_values(features.input_features)
 
 
-speech = torch.from_numpy(read_sound("speech.wav"))
+speech = torch.from_numpy(read_sound(HERE / "speech.wav"))
 subject = Encoder().eval()
 inputs, other_inputs = {"sound": speech}, {"sound": speech.roll(RATE) / 2}
 output_names = [f"cross_{number}" for number in range(2 * whisper.config.decoder_layers)]

@@ -1,10 +1,15 @@
-"""From a WAV file to text, without PyTorch: `python transcribe.py speech.wav`.
+"""From a WAV file to text, without PyTorch. Run these three commands in this folder:
 
-First verify encoder.py and decoder.py. This file needs scipy, tokenizers, and the requirements of
-those two folders. verify covers one step of the decoder. The loop here does what `generate()` does.
+    onnx-verify encoder.py --out encoder_files
+    onnx-verify decoder.py --out decoder_files
+    python transcribe.py speech.wav
+
+The last one needs only scipy, tokenizers, and the requirements of those two folders.
+verify covers one step of the decoder. The loop here does what `generate()` does.
 """
 
 import json
+import struct
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +23,7 @@ RATE, SECONDS = 16_000, 30
 HERE = Path(__file__).parent
 
 
-def read_sound(file: str) -> np.ndarray:
+def read_sound(file: str | Path) -> np.ndarray:
     """One channel from -1 to 1, at Whisper's rate, and filled up with silence."""
     rate, samples = wavfile.read(file)
     if not 0 < len(samples) <= SECONDS * rate:
@@ -66,9 +71,13 @@ def load_transcriber() -> Callable[[np.ndarray], str]:
 
 
 if __name__ == "__main__":
+    is_ready = (HERE / "encoder_files").is_dir() and (HERE / "decoder_files").is_dir()
+    if not (is_ready and sys.argv[1:]):
+        sys.exit(__doc__)
     transcribe = load_transcriber()
     for file in sys.argv[1:]:
         try:
-            print(transcribe(read_sound(file)).strip())
-        except (OSError, ValueError) as error:
-            sys.exit(f"{file}: {error}")
+            sound = read_sound(file)
+        except (OSError, ValueError, struct.error) as error:
+            sys.exit(f"Cannot use {file} as a WAV file. {error}")
+        print(transcribe(sound).strip())

@@ -18,7 +18,7 @@ from ...doctor.causes.unexpected import UNEXPLAINED_FIX
 from ...doctor.tolerance import agree
 from ..export.exporting import Exported
 from ..export.known_causes import KEEP_ORIGINAL, LOST_AXIS, blame_decision
-from ..export.observing import line_where_an_axis_is_lost
+from ..export.observing import lines_that_lose_an_axis
 from ..export.recorder import Decision
 from ..given.cases import Case, in_order_of
 from ..job import Job, Version
@@ -53,7 +53,7 @@ def of_repair(job: Job, symptom: str) -> Finding:
     if names := _unequal_weights(job):
         message = f"subject and original have different weights, such as '{names[0]}'. {symptom}"
         fix = "Give both the same: subject.load_state_dict(original.state_dict())."
-        return Cause(message, fix, REPAIR).at("subject")
+        return Cause(f"{message} If that is meant, set lossy = True.", fix, REPAIR).at("subject")
     fix = (
         "Ask what is special about these inputs, such as padding or an empty result, and "
         "what original does for them. Both must also have the same weights."
@@ -195,8 +195,8 @@ def _causes(
         return [_of_skipped_padding(symptom, job.reference.setting)]
     if broken and (broken[0].is_number or not broken[0].function):
         return [blame_decision(broken[0], symptom)]
-    if right and (line := line_where_an_axis_is_lost(job.models[0], right[0], case)):
-        return [LOST_AXIS.at(line, evidence=symptom)]
+    if right and (lines := lines_that_lose_an_axis(job.models[0], right[0], case)):
+        return [LOST_AXIS.at(line, evidence=symptom) for line in lines]
     if finding := _wrong_translation(job, exported, case, symptom):
         return [finding]
     if broken:

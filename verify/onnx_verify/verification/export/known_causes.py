@@ -26,7 +26,7 @@ from ..user_code.calling import Model
 from ..user_code.watchdog import Exited
 from .recorder import Decision
 
-KEEP_ORIGINAL = "Then set original to the module as it is now, so that the repair is tested."
+KEEP_ORIGINAL = "Set original to the unchanged module, so that the repair is tested."
 ASK_THE_DOCTOR = "Examine the file alone, with `onnx-verify doctor FILE`."
 _DETECTORS = Cause(
     "torchvision needs the number of boxes as a Python number here. That number depends on the "
@@ -200,10 +200,11 @@ def of_decision(decision: Decision) -> Cause:
         )
     if decision.is_number:
         return Cause(
-            "A size becomes a plain Python number here, as for range, a dict or math.log. What "
-            f"Python makes of it is frozen, and a loop is unrolled. {frozen}",
-            "Compute with tensors, as in torch.tensor(x.shape[1]).log(). In place of a loop, use "
-            f"cumsum, a matrix product or torch.while_loop. {KEEP_ORIGINAL}",
+            "A size becomes a plain Python number here, as for range or math.log. What Python "
+            f"makes of it is frozen, and a loop is unrolled. {frozen}",
+            "In place of a loop, use nn.GRU or nn.LSTM, cumsum or a matrix product. Or use "
+            "torch.while_loop, with index_select in place of x[:, t]. For math on a size, use a "
+            f"tensor: torch.tensor(x.shape[1]).log(). {KEEP_ORIGINAL}",
             LOOPS,
         )
     return Cause(

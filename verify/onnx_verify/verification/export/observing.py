@@ -67,6 +67,6 @@ class _Squeezes(TorchFunctionMode):
         return result
 
 
-def line_where_an_axis_is_lost(model: Model, right: Case, wrong: Case) -> Line | None:
+def lines_that_lose_an_axis(model: Model, right: Case, wrong: Case) -> list[Line]:
     pairs = zip(_Squeezes(model, right).removed, _Squeezes(model, wrong).removed, strict=False)
-    return next((one[0] for one, other in pairs if one[0] == other[0] and one != other), None)
+    return [one[0] for one, other in pairs if one[0] and one[0] == other[0] and one != other]

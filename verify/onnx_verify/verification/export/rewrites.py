@@ -37,8 +37,8 @@ class Rewrite(NamedTuple):
         return self.equivalent(*args, **kwargs)
 
     def note(self, line: Line | str) -> Finding:
-        message = f"{self.problem} In its place, verify has exported {self.instead}."
-        fix = "None is needed. If you export by hand, write that yourself."
+        message = f"{self.problem} In place of this call, verify has exported {self.instead}."
+        fix = "You need not change anything. If you export by hand, make this change yourself."
         return Cause(message, fix, self.lesson).at(line, "note")
 
 

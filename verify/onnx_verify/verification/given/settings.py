@@ -40,7 +40,7 @@ def unwrapped(model: Any) -> Any:
 
 def _require(setting: str, value: object, is_right: bool, wanted: str) -> None:
     if not is_right:
-        is_short = value is None or isinstance(value, Real | str) or _are_names(value)
+        is_short = isinstance(value, Real | str | None) or _are_names(value) or repr(value) == "[]"
         given = repr(value) if is_short else f"a {type(value).__name__}"
         raise WrongCall(f"{setting} must be {wanted}, but it is {given}.")
 
@@ -110,8 +110,8 @@ class Settings:
             require("min_quality", _is_number(self.min_quality), "a number, as quality is set")
         require("lossy", isinstance(self.lossy, bool), "True or False")
         if self.lossy:
-            require("original", self.original is not None, "given, as lossy is set")
-            require("quality", self.quality is not None, "given, as lossy is set")
+            require("original", self.original is not None, "the exact model, for lossy = True")
+            require("quality", self.quality is not None, "a measure like 'cosine', for lossy")
             require("atol", self.atol is None, "left out, as with lossy the quality decides")
         if self.timeout is not None:
             require("timeout", _is_number(self.timeout) and self.timeout > 0, "a positive number")
