@@ -25,6 +25,7 @@ from .exporting import shapes_argument
 from .known_causes import (
     CAUGHT_ERROR,
     NUMPY,
+    SCRIPTED,
     SIZE_TO_NUMPY,
     VALUES_TO_PYTHON,
     gist,
@@ -153,12 +154,8 @@ def _calls_of(modules: list[nn.Module], model: Model, case: Case) -> dict[nn.Mod
 def _submodules_alone(model: Model, cases: list[Case]) -> Iterator[Draft]:
     """One module of each class, unless PyTorch itself made the class."""
     classes = {type(module): module for module in reversed(model.modules[1:])}
-    own = [
-        module
-        for module in classes.values()
-        if owner(getattr(type(module).forward, "__code__", _draft.__code__).co_filename)
-        != "machinery"
-    ]
+    codes = {one: getattr(kind.forward, "__code__", None) for kind, one in classes.items()}
+    own = [one for one, code in codes.items() if code and owner(code.co_filename) != "machinery"]
     first, *others = (_calls_of(own[-_MOST_SUBMODULES:], model, case) for case in cases)
     for module, (example, in_order) in first.items():
         parts = [
@@ -175,6 +172,8 @@ def exits_to_numpy(model: Model, cases: list[Case], axes: Axes) -> list[Finding]
 
 def explain_failure(error: Exception, model: Model, cases: list[Case], axes: Axes) -> list[Finding]:
     """`cases` starts with the example."""
+    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules):
+        return [SCRIPTED.at(model.setting, evidence=f"PyTorch says: {gist(error)}")]
     drafts = [_drafted(model, model.flat, cases, axes, lines_that_call_numpy(model, cases[0]))]
     if not drafts[0].is_whole:
         drafts += _submodules_alone(model, cases)

@@ -79,6 +79,12 @@ LOST_AXIS = Cause(
     "Squeeze only the axes whose size is always 1, as in x.squeeze(-1).",
     SIZE_BRANCH,
 )
+SCRIPTED = Cause(
+    "The export fails, and the model holds TorchScript, which this exporter does not support.",
+    "Use the module from before torch.jit.script. If you have only this one, export it by hand "
+    "with dynamo=False, set subject to that file, and set original to the module.",
+    SETTINGS,
+)
 _PACKED = Cause(
     "The exporter cannot export packed sequences.",
     "Run the layer on the padded batch, and mask its outputs. That alone is wrong for the last "
@@ -129,12 +135,6 @@ _ERRORS = {
         "Verify the float module from before that step. Set calibration and quality, and verify "
         "quantizes the file itself.",
         METRIC,
-    ),
-    r"ScriptModule is not supported": Cause(
-        "The exporter takes only ordinary modules, and this one is TorchScript.",
-        "Use the module from before torch.jit.script. If you have only this one, export it by hand "
-        "with dynamo=False, set subject to that file, and set original to the module.",
-        SETTINGS,
     ),
 }
 
