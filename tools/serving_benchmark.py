@@ -72,6 +72,8 @@ def bare_rate(workers: list[server.Worker], rows: list[list[int]], seconds: floa
             done += sum(len(worker(*batch)) for batch in batches)
         return done / (time.perf_counter() - start)
 
+    # Like the server's self-check. If two threads make the first call at once, OpenVINO can hang.
+    workers[0](*batches[0])
     with ThreadPoolExecutor(len(workers)) as threads:
         return {"requests_per_s": sum(threads.map(rate, workers))}
 

@@ -32,7 +32,7 @@ def outputs_that_may_keep_a_batch(
     patient: Patient, trial: Trial, runs: list[Attempt], axis: DynamicAxis
 ) -> list[Finding]:
     """An exporter that makes an output a constant also declares the example's size for it."""
-    outputs = range(len(patient.outputs))
+    outputs = range(len(patient.outputs) if axis.is_named_as_batch else 0)  # or it may be time
     findings = []
     for output in outputs if any(followed_axis(runs, one, 0) == axis for one in outputs) else ():
         shape, *others = {tuple(run.output_shapes[output]) for run in runs}
