@@ -302,3 +302,24 @@ def test_output_names_may_even_change_places(tmp_path):
     outputs = runpy.run_path(tmp_path / "out/run_model.py")["load"]()({"x": torch.zeros(1, 1, 4)})
     assert {name: one.max() for name, one in outputs.items()} == {"high": -1, "low": 1}
     assert verify(tmp_path, forward, more, **options, check=True)
+
+
+FIRST_CALLS = """
+import sys, threading, numpy as np
+from out.run_model import load
+
+models, together = [load("OpenVINO f32") for _ in range(4)], threading.Barrier(4)
+sys.setswitchinterval(1e-6)
+for model in models:
+    call = lambda model=model: (together.wait(), model({"x": np.ones((2, 5, 4), "f")}))
+    threading.Thread(target=call).start()
+"""
+
+
+def test_threads_may_make_the_first_calls_of_a_process_together(tmp_path):
+    """OpenVINO alone hangs in about a third of these runs."""
+    assert verify(tmp_path)
+    for _ in range(10):
+        line = [sys.executable, "-c", FIRST_CALLS]
+        finished = subprocess.run(line, cwd=tmp_path, capture_output=True, timeout=120)
+        assert finished.returncode == 0 and b"Traceback" not in finished.stderr

@@ -100,6 +100,7 @@ def openvino_core() -> Any:
     """
     import openvino as ov
 
+    ov.Tensor(ov.Type.f32, [1]).data.fill(0)  # two threads that first do this together can hang
     core = ov.Core()
     atexit.register(lambda: core)  # keeps it, even if this module is loaded anew
     return core
