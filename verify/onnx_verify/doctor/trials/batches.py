@@ -32,9 +32,9 @@ def outputs_that_may_keep_a_batch(
     patient: Patient, trial: Trial, runs: list[Attempt], axis: DynamicAxis
 ) -> list[Finding]:
     """An exporter that makes an output a constant also declares the example's size for it."""
-    outputs = range(len(patient.outputs) if axis.is_named_as_batch else 0)  # or it may be time
-    findings = []
-    for output in outputs if any(followed_axis(runs, one, 0) == axis for one in outputs) else ():
+    outputs, findings = range(len(patient.outputs)), []
+    is_batch = axis.is_named_as_batch and any(followed_axis(runs, n, 0) == axis for n in outputs)
+    for output in outputs if is_batch else ():  # a first axis with another name may be time
         shape, *others = {tuple(run.output_shapes[output]) for run in runs}
         if others or len(shape) < 2 or shape[0] > _LARGEST_EXAMPLE:
             continue

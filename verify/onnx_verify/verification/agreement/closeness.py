@@ -37,8 +37,8 @@ def _error(job: Job, case: Case, outputs: CallOutputs) -> float:
 
 def is_close_enough(job: Job, name: str, ours: list[CallOutputs]) -> Outcome:
     """`ours` has the outputs for each of other_inputs."""
-    score = score_of(job, ours, [list(case.truth.values()) for case in job.others])
-    if isinstance(outcome := judged(job, name, score, _TOO_LOW), Agreed):
+    outcome = judged(job, name, score_of(job, job.others, ours), _TOO_LOW)
+    if isinstance(outcome, Agreed):
         errors = (_error(job, *pair) for pair in zip(job.others, ours, strict=True))
         job.losses.append(max(filter(math.isfinite, errors), default=0))
     return outcome
@@ -51,7 +51,7 @@ def far_beyond_the_loss(job: Job, case: Case, outputs: CallOutputs) -> str:
     if not job.losses or _error(job, case, outputs) <= _FAR_LARGER * max(job.losses):
         return ""
     with suppress(WrongCall):  # a measure may fit only the given inputs, as with their labels
-        if score_of(job, [outputs], [[*case.truth.values()]]) >= (job.settings.min_quality or 0):
+        if score_of(job, [case], [outputs]) >= (job.settings.min_quality or 0):
             return ""
     return (
         f"The error is over {_FAR_LARGER} times as large as on other_inputs, and the quality is "

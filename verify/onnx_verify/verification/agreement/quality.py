@@ -10,6 +10,7 @@ import numpy as np
 
 from ...common.findings import Cause, Severity, WrongCall
 from ...common.lessons import METRIC
+from ..given.cases import Case
 from ..given.settings import Measure
 from ..job import Job
 from ..verdict.ledger import Agreed, Differed, NotRun, Outcome
@@ -117,8 +118,9 @@ def of_a_constant(quality: Callable[..., float] | Measure, right: list[CallOutpu
     return max(score for score in scores if not math.isnan(score))
 
 
-def score_of(job: Job, ours: list[CallOutputs], right: list[CallOutputs]) -> float:
+def score_of(job: Job, cases: list[Case], ours: list[CallOutputs]) -> float:
     assert job.settings.quality
+    right = [list(case.truth.values()) for case in cases]
     return job.watchdog.run("quality", partial(measure, job.settings.quality, ours, right))
 
 

@@ -39,8 +39,7 @@ class Admission:
         if measure is None:
             return NotRun("Set quality to allow it.", is_needed=self.is_needed)
 
-        right = [list(case.truth.values()) for case in job.others]
-        score = self.scores[version] = score_of(job, [reply.value for reply in replies], right)
+        score = self.scores[version] = score_of(job, cases, [reply.value for reply in replies])
         fix = (
             "It must not be shipped. For INT8, calibration must be like the real inputs, "
             "and a model with attention needs model_type = 'transformer'."

@@ -82,8 +82,7 @@ def choose(
     """`scores` has each lossy version that runs, and `good` each version that may be shipped."""
     job.say("timing each version")
     versions = [one for one in (*job.exact, *scores) if one.runtime != job.slow_runtime]
-    result = job.result
-    race = _race(job, versions)
+    race, result = _race(job, versions), job.result
     result.timings = f"One item is one call with {job.others[0].title}.\n{race}"
     result.chosen = _chosen(race, [one for one in versions if one in good], earlier).name
     result.versions = [
