@@ -70,23 +70,25 @@ def _as_text(value: Any) -> str:
     return "" if value is None else f"{value:.4g}"
 
 
-def _print(result: Result) -> None:
+def _as_table(result: Result) -> str:
     """A column for each side. Then all that belongs to no side."""
     sides = {name: side for name, side in result.items() if isinstance(side, dict)}
     keys = dict.fromkeys(key for side in sides.values() for key in side)
     rows = [{"": key} | {n: _as_text(side.get(key)) for n, side in sides.items()} for key in keys]
-    print(cu.table(rows), end="\n\n")
+    lines = [str(cu.table(rows)), ""]
     for row in result.get("ratios", []):
         interval = f" ({_as_text(row['interval'])})" if row["interval"] else ""
-        print(f"{row['figure']}, {row['of']} ÷ {row['over']}: {row['ratio']:.3g}{interval}")
+        lines.append(f"{row['figure']}, {row['of']} ÷ {row['over']}: {row['ratio']:.3g}{interval}")
     for key, value in result.items():
         if key not in (*sides, "ratios") and value not in ("", []):
-            print(f"{key}: {_as_text(value) if isinstance(value, float) else value}")
+            lines.append(f"{key}: {_as_text(value) if isinstance(value, float) else value}")
+    return "\n".join(lines)
 
 
 def run_benchmark(
     parser: argparse.ArgumentParser,
     measure: Callable[[argparse.Namespace, Path, ExitStack], Result],
+    as_text: Callable[[Result], str] = _as_table,
 ) -> None:
     """`measure` gets the options, a temporary folder, and a stack for the servers it starts."""
     parser.add_argument("--json", action="store_true", help="print the result as one object")
@@ -102,7 +104,4 @@ def run_benchmark(
         parser.exit(2, f"{error}\n")
     except SetupError as error:
         sys.exit(str(error))
-    if options.json:
-        print(json.dumps(result, indent=2))
-    else:
-        _print(result)
+    print(json.dumps(result, indent=2) if options.json else as_text(result))

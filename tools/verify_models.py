@@ -183,7 +183,8 @@ def voice_encoder() -> Task:
 
     def features(sound: np.ndarray) -> np.ndarray:
         window = audio_utils.window_function(400)
-        return audio_utils.spectrogram(sound, window, 400, 160, power=2, mel_filters=filters).T
+        mels = audio_utils.spectrogram(sound, window, 400, 160, power=2, mel_filters=filters)
+        return mels.T.astype(np.float32)
 
     return _on_speech(module, "mels", features, "cosine", (16, 4), is_transformer=False)
 

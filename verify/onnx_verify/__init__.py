@@ -1,12 +1,13 @@
 """Take a PyTorch module to a verified folder (`verify`), or examine a model file (`examine`).
 
 Import this package before onnxruntime and openvino: it switches their telemetry off.
-These two functions and the command `onnx-verify` are public. All else is private, and may move.
+Those two, `quantize_rows` and the command `onnx-verify` are public. All else may move.
 
     cli            The command.
     verification/  `verify`. It asks the doctor when a runtime is at fault.
     doctor/        `examine`.
-    common/        What those two share.
+    rows           `quantize_rows`: INT8 for a transformer, with one scale for each row.
+    common/        What they share.
     run_model      The script in each verified folder. It stands alone.
 """
 
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .doctor.examination import examine
+    from .rows import quantize_rows
     from .verification.routine import verify
 
 TELEMETRY_OFF = {
@@ -27,9 +29,13 @@ TELEMETRY_OFF = {
 os.environ.update(TELEMETRY_OFF)  # child processes inherit them
 
 # They load ONNX and PyTorch, which take seconds, and which some of our processes never need.
-_LOADED_ON_USE = {"examine": ".doctor.examination", "verify": ".verification.routine"}
+_LOADED_ON_USE = {
+    "examine": ".doctor.examination",
+    "quantize_rows": ".rows",
+    "verify": ".verification.routine",
+}
 
-__all__ = ["examine", "verify"]
+__all__ = ["examine", "quantize_rows", "verify"]
 
 
 def __getattr__(name: str) -> Any:

@@ -16,7 +16,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -68,20 +68,43 @@ def _output_field(name: str) -> bytes:
     return field
 
 
-def _in_onnx_runtime(file: str, read: Read, threads: int, watched: list[str]) -> Run:
+def _by_shapes(shapes: Record, fixed: Run, general: Run) -> Run:
+    """Inputs of the usual `shapes` go to a model that was compiled for just those."""
+    usual = {name: tuple(shape) for name, shape in shapes.items()}
+
+    def run(feed: Arrays) -> list[np.ndarray]:
+        is_usual = all(feed[name].shape == shape for name, shape in usual.items())
+        return fixed(feed) if is_usual else general(feed)
+
+    return run
+
+
+def _in_onnx_runtime(version: Record, read: Read, threads: int, watched: list[str]) -> Run:
     """After the model's outputs, the result has the `watched` tensors."""
     import onnxruntime as ort
 
-    options = ort.SessionOptions()
+    options, file = ort.SessionOptions(), version["file"]
     options.log_severity_level = 4  # a failed call raises, so it need not be logged too
     options.intra_op_num_threads = threads
     if weights := read(f"{file}.data"):
         options.add_external_initializers_from_files_in_memory(
             [f"{file}.data"], [weights], [len(weights)]
         )
-    graph = read(file) + b"".join(map(_output_field, watched))
-    session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    return lambda feed: session.run(None, feed)
+    new_session = partial(
+        ort.InferenceSession,
+        read(file) + b"".join(map(_output_field, watched)),
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["SkipLayerNormFusion"],  # slower than the two nodes that it replaces
+    )
+    session = new_session()
+    if not (shapes := version.get("shapes")):
+        return partial(session.run, None)
+    for port in session.get_inputs():
+        for name, size in zip(port.shape, shapes[port.name], strict=True):
+            if isinstance(name, str):
+                options.add_free_dimension_override_by_name(name, size)
+    return _by_shapes(shapes, partial(new_session().run, None), partial(session.run, None))
 
 
 def in_input_order(ports: list, feed: Arrays) -> list[np.ndarray]:
@@ -146,7 +169,13 @@ def _in_openvino(
         shown += [operators.shape_of(tensors[name]) for name in measured]
         model.add_results([operators.result(tensor) for tensor in shown])
     settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads}
-    return openvino_call(model, settings)
+    if "group_size" in version:
+        settings["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = version["group_size"]
+    if not (shapes := version.get("shapes")):
+        return openvino_call(model, settings)
+    fixed = model.clone()
+    fixed.reshape(dict(enumerate(in_input_order(fixed.inputs, shapes))))
+    return _by_shapes(shapes, openvino_call(fixed, settings), openvino_call(model, settings))
 
 
 # The checks of a call
@@ -245,7 +274,7 @@ def _with_index_checks(manifest: Record, version: Record, read: Read, threads: i
     if in_openvino:
         compute = _in_openvino(version, read, threads, watched, measured)
     else:
-        compute = _in_onnx_runtime(version["file"], read, threads, watched)
+        compute = _in_onnx_runtime(version, read, threads, watched)
     before = [one for one in lookups if one["indices"] in inputs and not one["table"]]
     after = [one for one in lookups if one not in before]
 

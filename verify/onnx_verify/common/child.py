@@ -155,9 +155,9 @@ class Child:
         *,
         seconds: float | None = None,
         more_bytes: float = math.inf,
-        **arguments: str | Path,
+        **arguments: object,
     ) -> Reply:
-        """Call the worker's function `task` with the arguments as text, and with the feed if any.
+        """Call the worker's function `task` with the arguments as JSON, and with the feed if any.
 
         `seconds` replaces the time limit, and `more_bytes` bounds how much the memory may grow.
         """

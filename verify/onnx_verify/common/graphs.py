@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unittest import mock
 
 if TYPE_CHECKING:
     from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
@@ -101,3 +103,9 @@ def _read_side_files(model: ModelProto, path: Path) -> None:
             raise ValueError(f"The weights file {source} is cut short.")
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
+
+
+def keeping_small_constants() -> AbstractContextManager[object]:
+    """onnxscript's optimiser takes 1e-8 for zero, and would remove eps from x / (norm + eps)."""
+    tolerance = "onnxscript.rewriter._pattern_ir.Constant._abs_tol"
+    return mock.patch(tolerance, mock.PropertyMock(return_value=0), create=True)

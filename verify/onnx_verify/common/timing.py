@@ -121,10 +121,10 @@ class Benchmark(Mapping[str, Timing]):
         width = max(map(len, self), default=0)
         lines = [f"{'':{width}}  median ms       95% interval    p95 ms    items/s   calls"]
         for name, timing in self.items():
-            low, high = map(_figure, timing.interval_ms)
+            low, high = map(figure, timing.interval_ms)
             lines.append(
-                f"{name:{width}}  {_figure(timing.median_ms):>9}  {f'{low} to {high}':>17}"
-                f"  {_figure(timing.p95_ms):>8}  {_figure(timing.per_second):>9}"
+                f"{name:{width}}  {figure(timing.median_ms):>9}  {f'{low} to {high}':>17}"
+                f"  {figure(timing.p95_ms):>8}  {figure(timing.per_second):>9}"
                 f"  {timing.samples_ms.size:6}"
             )
         ranked = sorted(self, key=lambda name: -self[name].per_second)
@@ -132,7 +132,7 @@ class Benchmark(Mapping[str, Timing]):
         return "\n".join([*lines, "", *verdicts, self.warning]).rstrip()
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
 
 

@@ -8,7 +8,7 @@ Start reading at `verdict/ledger`, and then at `routine`, which takes these step
     agreement/    Run the file in both runtimes. If it differs, find the line.
     sizes/        Try sizes that break each assumption which the exporter has made.
     indices       Make the folder refuse an index outside a table.
-    versions/     Time each version, and choose the fastest that is good enough.
+    versions/     Make faster versions, time each, and choose the fastest that is good enough.
     folder/       Write the folder, or test one that was written earlier.
 
 What the steps stand on:
@@ -18,6 +18,7 @@ What the steps stand on:
     given/        What the user gave: each setting, the inputs, and the limits on their sizes.
     verdict/      The ledger, which lists each test with its outcome, and the report made from it.
     worker        The tasks of the child process, in which the runtimes run.
+    building      How that process makes each faster version.
 
 `command/` wraps the routine in a second process, so that the command outlives the user's code.
 """

@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -35,10 +36,34 @@ class Version(NamedTuple):
     file: Path
     precision: str = "f32"
     is_lossy: bool = False
+    group_size: int = 0  # OpenVINO gives so many activations one scale, if the weights are INT8
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()  # of inputs that get a model of their own
+
+    @classmethod
+    def of_record(cls, name: str, record: Record, folder: Path) -> "Version":
+        shapes = tuple((key, tuple(shape)) for key, shape in record.get("shapes", {}).items())
+        file, group_size = folder / record["file"], record.get("group_size", 0)
+        return cls(name, file, record["precision"], record["lossy"], group_size, shapes)
+
+    @property
+    def record(self) -> Record:
+        """What run_model needs to open it."""
+        options = {"group_size": self.group_size, "shapes": dict(self.shapes)}
+        given = {key: value for key, value in options.items() if value}
+        return {"file": self.file.name, "precision": self.precision, **given}
 
     @property
     def runtime(self) -> str:
         return OV if self.file.suffix == ".xml" else ORT
+
+    @property
+    def files(self) -> list[Path]:
+        """The graph, and the weights."""
+        return [self.file, self.file.with_suffix(".bin" if self.runtime == OV else ".onnx.data")]
+
+    @property
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self.files)
 
 
 @dataclass
@@ -50,6 +75,7 @@ class Job:
     progress: bool
     cases: list[Case] = field(default_factory=list)
     calibration: list[Case] = field(default_factory=list)
+    probes: list[Callable[[], Case]] = field(default_factory=list)  # at which the file agreed
     axes: Axes = field(default_factory=dict)  # those that must be dynamic
     subject: Model | None = None  # None for a file
     original: Model | None = None
@@ -145,6 +171,6 @@ class Job:
     def run(self, version: Version, case: Case) -> Reply:
         more_bytes = probe_bytes() if self.watchdog.is_probing else math.inf
         reply = self.child.ask(
-            "run", case.feed, more_bytes=more_bytes, path=version.file, precision=version.precision
+            "run", case.feed, more_bytes=more_bytes, path=version.file, **version.record
         )
         return self._unless_trouble(version.name, reply)

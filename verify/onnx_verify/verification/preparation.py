@@ -4,6 +4,7 @@ import importlib.util
 from functools import partial
 from pathlib import Path
 
+from ..common.runtimes import OV
 from .folder.storage import require_room
 from .given.cases import case_like, changed_options, dynamic_axes, unusable_types, with_tensors
 from .given.limits import declared_limits
@@ -14,7 +15,8 @@ from .user_code.calling import Model
 from .verdict.ledger import Agreed, Outcome, Topic, unless
 from .verdict.trouble import MISSING_NNCF, Trouble
 
-_SUFFIXES = (".onnx", ".onnx.data", ".xml", ".bin", "_int8.xml", "_int8.bin")
+_FLOAT = (".onnx", ".onnx.data", ".xml", ".bin")
+_SUFFIXES = (*_FLOAT, "_int8.xml", "_int8.bin", *(f"_fast{suffix}" for suffix in _FLOAT))
 
 
 def _has_nncf() -> Outcome:
@@ -53,7 +55,8 @@ def _take_inputs(job: Job) -> Outcome:
 def prepare(job: Job, out: Path, *, check: bool) -> bool:
     ledger = job.ledger
     if not check:
-        if job.settings.calibration and not ledger.examine(Topic.SETUP, "calibration", _has_nncf):
+        needs_nncf = job.settings.calibration and OV in job.settings.runtimes
+        if needs_nncf and not ledger.examine(Topic.SETUP, "calibration", _has_nncf):
             return False
         if not ledger.examine(Topic.SETUP, "the output folder", partial(_can_write, job, out)):
             return False

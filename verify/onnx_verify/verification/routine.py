@@ -29,7 +29,7 @@ from .sizes.probing import at_other_sizes
 from .user_code.watchdog import FIRST_SECONDS, Watchdog
 from .verdict.ledger import Topic
 from .verdict.result import Result
-from .versions.lossy import admit
+from .versions.recipes import admit
 from .versions.speed import choose
 
 DEFAULT_OUT = "deployment"
@@ -70,12 +70,11 @@ def _take_steps(job: Job, out: Path, *, check: bool) -> Release | None:
     if not (at_other_sizes(job, exported) and outside_tables(job)):
         return None
 
-    admitted = admit(job)
-    good, earlier = job.exact + admitted.good, read_manifest(out) or {}
-    race = partial(choose, job, admitted.scores, good, earlier.get("chosen", ""))
+    admission, shipped = admit(job)
+    race = partial(choose, admission, shipped, (read_manifest(out) or {}).get("chosen", ""))
     if not (ledger.is_clear and ledger.examine(Topic.VERSIONS, "the speed", race)):
         return None
-    return pack(job, exported, good)
+    return pack(job, exported, shipped)
 
 
 def examine(

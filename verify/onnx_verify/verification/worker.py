@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import onnxruntime as ort
 import openvino as ov
@@ -11,23 +12,30 @@ import openvino as ov
 from ..common.runtimes import F32
 from ..common.serving import Outputs, serve
 from ..common.timing import time_short_block, wait_until_idle
-from ..run_model import MANIFEST, Arrays, in_input_order, open_version, openvino_core, read_file
+from ..run_model import (
+    MANIFEST,
+    Arrays,
+    Record,
+    in_input_order,
+    open_version,
+    openvino_core,
+    read_file,
+)
 
 _opened: dict[tuple[str, str], tuple[bytes, Callable[[Arrays], Arrays]]] = {}
 
 
-def _model(path: str, precision: str) -> Callable[[Arrays], Arrays]:
+def _model(path: str, version: Record) -> Callable[[Arrays], Arrays]:
     """It is opened again when the rules have changed."""
-    rules, file = Path(MANIFEST).read_bytes(), Path(path)
-    if _opened.get((path, precision), [None])[0] != rules:
-        version = {"file": file.name, "precision": precision}
-        model = open_version(json.loads(rules), version, partial(read_file, file.parent))
-        _opened[path, precision] = rules, model
-    return _opened[path, precision][1]
+    rules, key = Path(MANIFEST).read_bytes(), (path, json.dumps(version))
+    if _opened.get(key, [None])[0] != rules:
+        model = open_version(json.loads(rules), version, partial(read_file, Path(path).parent))
+        _opened[key] = rules, model
+    return _opened[key][1]
 
 
-def run(path: str, precision: str, feed: Arrays) -> Outputs:
-    return Outputs(_model(path, precision)(feed).values())
+def run(path: str, feed: Arrays, **version: Any) -> Outputs:
+    return Outputs(_model(path, version)(feed).values())
 
 
 def run_without_rules(path: str, feed: Arrays) -> Outputs:
@@ -36,8 +44,8 @@ def run_without_rules(path: str, feed: Arrays) -> Outputs:
     return Outputs(session.run(None, feed))
 
 
-def time_calls(path: str, precision: str, feed: Arrays) -> list[float]:
-    samples = time_short_block(partial(_model(path, precision), feed))
+def time_calls(path: str, feed: Arrays, **version: Any) -> list[float]:
+    samples = time_short_block(partial(_model(path, version), feed))
     wait_until_idle()
     return samples
 
@@ -75,29 +83,16 @@ def describe_cpu() -> dict[str, str]:
     }
 
 
-def quantize(path: str, model_type: str, feed: Arrays) -> None:
-    """`feed` holds all samples, with names such as "0/image". The result is NAME_int8.xml."""
-    import nncf
+def build(method: str, path: str, target: str, feed: Arrays) -> None:
+    """`feed` holds all samples for calibration, with names such as "0/image"."""
+    from .building import METHODS  # its libraries take a second to load
 
     samples: dict[str, Arrays] = {}
     for key, array in feed.items():
         number, _, name = key.partition("/")
         samples.setdefault(number, {})[name] = array
-    model = openvino_core().read_model(path)
-    quantized = nncf.quantize(
-        model,
-        nncf.Dataset([in_input_order(model.inputs, sample) for sample in samples.values()]),
-        subset_size=len(samples),
-        model_type=nncf.ModelType(model_type) if model_type else None,
-        # Weights of 7 bits, so that the file is as accurate on a CPU without VNNI.
-        advanced_parameters=nncf.AdvancedQuantizationParameters(
-            overflow_fix=nncf.OverflowFix.ENABLE
-        ),
-    )
-    ov.save_model(
-        quantized, Path(path).with_stem(f"{Path(path).stem}_int8"), compress_to_fp16=False
-    )
+    METHODS[method](Path(path), Path(target), list(samples.values()))
 
 
 if __name__ == "__main__":
-    serve(run, run_without_rules, time_calls, profile, convert, describe_cpu, quantize)
+    serve(run, run_without_rules, time_calls, profile, convert, describe_cpu, build)

@@ -77,6 +77,7 @@ def on_given_inputs(job: Job, exported: Exported) -> bool:
     tolerance = "rounding" if atol is None else f"atol={atol:g}"
     tolerance = "min_quality" if job.settings.lossy else tolerance
     count = {1: "the one set", 2: "both sets"}.get(len(job.cases), f"all {len(job.cases)} sets")
-    who = "both runtimes agree" if len(job.exact) > 1 else f"{job.exact[0].runtime} agrees"
+    are_both = len({version.runtime for version in job.exact}) > 1
+    who = "both runtimes agree" if are_both else f"{job.exact[0].runtime} agrees"
     claim = f"{who} with {job.reference.setting} within {tolerance}, on {count} of inputs"
     return job.ledger.examine_all(Topic.RUNTIMES, examinations(), claim)

@@ -124,18 +124,22 @@ def score_of(job: Job, cases: list[Case], ours: list[CallOutputs]) -> float:
     return job.watchdog.run("quality", partial(measure, job.settings.quality, ours, right))
 
 
+def constant_score(job: Job) -> float:
+    assert job.settings.quality
+    right = [list(case.truth.values()) for case in job.others]
+    return job.watchdog.run("quality", partial(of_a_constant, job.settings.quality, right))
+
+
 def judged(job: Job, name: str, score: float, fix: str, *, is_needed: bool = True) -> Outcome:
     """For a score on all of other_inputs. It counts only if a constant answer fails."""
-    quality, least = job.settings.quality, job.settings.min_quality
-    assert quality and least is not None
+    least = job.settings.min_quality
+    assert least is not None
     told = f"{name} has the quality {score:.3f}, and needs {least}"
     if not score >= least:
         severity: Severity = "fault" if is_needed else "note"
         return Differed([Cause(f"{told}.", fix, METRIC).at(name, severity)], is_needed)
 
-    right = [list(case.truth.values()) for case in job.others]
-    constant = job.watchdog.run("quality", partial(of_a_constant, quality, right))
-    if constant < least:
+    if (constant := constant_score(job)) < least:
         return Agreed(told)
     because = (
         f"An answer that ignores the input reaches {constant:.3f} too, so the quality "

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from unittest import mock
 
-from onnxscript.rewriter._pattern_ir import Constant
 from torch.distributions import Distribution
 from torch.fx.experimental.symbolic_shapes import DimConstraints
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
+from ...common.graphs import keeping_small_constants
 from ...common.messages import quiet
 from .recurrent import dynamic_recurrent_layers
 
@@ -28,8 +28,7 @@ def mended_exporter() -> Iterator[None]:
         mock.patch.object(DimConstraints, "solve", solve_if_possible),
         # Without this, it cannot write down an assumption about a quotient, such as size / 2.
         mock.patch.object(PythonReferenceAnalysis, "int_truediv", operator.truediv),
-        # Its optimiser takes 1e-8 for zero, and would remove the eps from x / (norm + eps).
-        mock.patch.object(Constant, "_abs_tol", mock.PropertyMock(return_value=0), create=True),
+        keeping_small_constants(),
         # A distribution tests the values of its arguments, and a graph cannot raise an error.
         mock.patch.object(Distribution, "_validate_args", False),
     ):

@@ -21,7 +21,7 @@ from ..job import Job, Version
 from ..sizes.probing import at_other_sizes
 from ..user_code.calling import Model
 from ..verdict.ledger import Agreed, Differed, NotRun, Outcome, Topic, unless
-from ..versions.lossy import Admission
+from ..versions.admission import Admission
 from .storage import SCRIPT, file_hash, read_manifest
 
 _FIRST_FORMAT = Cause(
@@ -145,8 +145,7 @@ def check_folder(job: Job, out: Path) -> None:
 
     job.say("running the files")
     versions = [
-        Version(name, out.absolute() / one["file"], one["precision"], one["lossy"])
-        for name, one in manifest["versions"].items()
+        Version.of_record(name, one, out.absolute()) for name, one in manifest["versions"].items()
     ]
     job.exact = [version for version in versions if not version.is_lossy]
     is_current, file = not job.is_first_format, job.exact[0].file

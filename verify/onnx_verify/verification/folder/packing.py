@@ -19,23 +19,15 @@ def _pinned(name: str) -> str:
 
 def _record(version: Version) -> Record:
     runtime = "onnxruntime" if version.runtime == ORT else "openvino"
-    return {
-        "file": version.file.name,
-        "precision": version.precision,
-        "lossy": version.is_lossy,
-        "requires": ["numpy", _pinned(runtime)],
-    }
+    return version.record | {"lossy": version.is_lossy, "requires": ["numpy", _pinned(runtime)]}
 
 
 def pack(job: Job, exported: Exported, versions: list[Version]) -> Release:
     result, path = job.result, exported.path
     result.ports, result.limits = exported.ports, list(map(str, job.limits))
-    files = []
     if ORT in job.settings.runtimes:
         result.oldest_runtime = oldest_runtime(onnx.load(path, load_external_data=False))
-        files += [path, path.with_name(f"{path.name}.data")]
-    for xml in dict.fromkeys(version.file for version in versions if version.file != path):
-        files += [xml, xml.with_suffix(".bin")]
+    files = list(dict.fromkeys(file for version in versions for file in version.files))
     manifest = {
         "chosen": result.chosen,
         "versions": {version.name: _record(version) for version in versions},

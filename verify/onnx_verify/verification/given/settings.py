@@ -99,8 +99,6 @@ class Settings:
             raise WrongCall("output_names cannot rename the outputs of a file. Leave it out.")
         are_known = _are_names(self.runtimes) and {*self.runtimes} <= {*RUNTIMES}
         require("runtimes", are_known, f"a list with one or both of {list(RUNTIMES)}")
-        if self.calibration and OV not in self.runtimes:
-            raise WrongCall("calibration is for INT8 in OpenVINO, which runtimes leaves out.")
         require("calibration", isinstance(self.calibration, list | tuple | None), "a list of dicts")
         is_known = self.model_type is None or self.model_type == "transformer"
         require("model_type", is_known, "None, 'transformer' or nncf.ModelType.TRANSFORMER")

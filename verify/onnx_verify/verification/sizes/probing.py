@@ -86,6 +86,7 @@ class Prober:
         if holds_nan(case):
             return NotRun("The module's answer holds NaN, which proves nothing.", is_needed=False)
         self.space.answered.append(sizes)
+        self.job.probes.append(partial(self.space.case, sizes))
         self.job.limits = narrowed(self.job.limits, sizes)
         self.space.follow(case)
         return Agreed()

@@ -16,6 +16,7 @@ class Facts:
     limits: list[str] = field(default_factory=list)  # the sizes that the folder refuses
     oldest_runtime: str = ""
     versions: list[dict[str, Any]] = field(default_factory=list)  # the speed and quality of each
+    skipped: list[str] = field(default_factory=list)  # versions that cannot help this graph
     timings: str = ""
     chosen: str = ""
     files: list[str] = field(default_factory=list)
@@ -64,7 +65,7 @@ class Result(Facts, Report):
         return list(dict.fromkeys(told))
 
     def _own_fields(self) -> dict[str, Any]:
-        facts = ("files", "versions", "chosen", "oldest_runtime", "limits")
+        facts = ("files", "versions", "skipped", "chosen", "oldest_runtime", "limits")
         ledger = [
             {"topic": entry.topic.value, "what": entry.what, "outcome": entry.outcome.name}
             for entry in self.ledger.entries
@@ -85,7 +86,10 @@ class Result(Facts, Report):
         if self and self.oldest_runtime:
             lines.append(f"Its {self.oldest_runtime}.")
         if self and self.timings:
-            lines += ["", *self.timings.splitlines(), "", f"Chosen: {self.chosen}"]
+            lines += ["", *self.timings.splitlines()]
+            if self.skipped:
+                lines.append(f"Skipped, as it has too few such layers: {', '.join(self.skipped)}.")
+            lines += ["", f"Chosen: {self.chosen}"]
         if self and self.files:
             lines += ["", "Files:", *(f"  {file}" for file in self.files)]
         return lines[1:]
