@@ -27,6 +27,7 @@ WEIGHT_LEVELS = 63  # 7 bits, so that no sum overflows on a CPU without VNNI
 _STEP, _ZERO_POINT = np.float32(1 / 127), np.uint8(128)  # for a row that lies between -1 and 1
 _TINY = np.float32(1e-30)  # keeps a row of zeros from giving 0 / 0
 _REARRANGING = ("Transpose", "Concat", "Slice", "Reshape", "Unsqueeze")
+_NORMALIZATIONS = ("LayerNormalization", "RMSNormalization")
 _OLDEST_OPSET = 18
 
 
@@ -77,34 +78,54 @@ def _add_constant(graph: ir.Graph, array: np.ndarray | np.generic) -> ir.Value:
     return value
 
 
-def _channel_peaks(
+def _channel_sizes(
     model: ir.Model, tensors: list[ir.Value], calibration: Sequence[Mapping[str, np.ndarray]]
 ) -> list[np.ndarray]:
-    """For each tensor, the largest absolute value of each channel, over all calibration inputs."""
+    """For each tensor, the L2 norm of each channel, over all rows of all calibration inputs."""
     graph, tape, outputs = model.graph, Tape(), list(model.graph.outputs)
     first_axis = _add_constant(graph, np.array([0], np.int64))
-    tables = [tape.op("Flatten", [tape.op("Abs", [one])], {"axis": -1}) for one in tensors]
-    peaks = [tape.op("ReduceMax", [table, first_axis], {"keepdims": 0}) for table in tables]
+    tables = [tape.op("Flatten", [one], {"axis": -1}) for one in tensors]
+    norms = [tape.op("ReduceL2", [table, first_axis], {"keepdims": 0}) for table in tables]
     graph.extend(tape.nodes)
-    graph.outputs[:] = peaks
+    graph.outputs[:] = norms
     passes.NameFixPass()(model)
     options = ort.SessionOptions()
     options.log_severity_level = 3
     with TemporaryDirectory() as folder:
-        ir.save(model, Path(folder, "peaks.onnx"), external_data="peaks.data")
-        session = ort.InferenceSession(Path(folder, "peaks.onnx"), options)
+        ir.save(model, Path(folder, "norms.onnx"), external_data="norms.data")
+        session = ort.InferenceSession(Path(folder, "norms.onnx"), options)
         measured = [session.run(None, dict(feed)) for feed in calibration]
         del session  # Windows cannot delete a file that is open
     graph.outputs[:] = outputs
-    return [np.max(one, axis=0) for one in zip(*measured, strict=True)]
+    graph.remove(tape.nodes, safe=True)
+    return [np.linalg.norm(one, axis=0) for one in zip(*measured, strict=True)]
 
 
-def _smoothing(peaks: np.ndarray, layers: list[Linear]) -> np.ndarray:
-    """SmoothQuant's factor for each channel. It moves half of an outlier into the weights."""
-    of_weights = np.max([np.abs(layer.weights).max(axis=1) for layer in layers], axis=0)
+def _smoothing(sizes: np.ndarray, layers: list[Linear]) -> np.ndarray:
+    """A factor for each channel, which moves half of an outlier into the weights.
+
+    SmoothQuant compares largest values. Norms gave smaller errors, as no single token decides.
+    """
+    of_weights = np.linalg.norm(np.hstack([layer.weights for layer in layers]), axis=1)
     # A channel that was silent in calibration must not be made huge: other inputs may use it.
-    peaks, of_weights = (np.maximum(one, 0.01 * one.mean() + _TINY) for one in (peaks, of_weights))
-    return np.sqrt(peaks) / np.sqrt(of_weights)
+    sizes, of_weights = (np.maximum(one / (one.mean() + _TINY), 0.01) for one in (sizes, of_weights))
+    return np.sqrt(sizes / of_weights)
+
+
+def _divide_channels(graph: ir.Graph, rows: ir.Value, readers: int, factors: np.ndarray) -> bool:
+    """Let the normalization that makes `rows` do it, if only the linear layers read its result."""
+    norm = rows.producer()
+    if not norm or norm.domain or norm.op_type not in _NORMALIZATIONS:
+        return False
+    constants = [one.const_value for one in norm.inputs[1:] if one and not one.is_graph_input()]
+    if len(rows.uses()) > readers or rows.is_graph_output() or rows is not norm.outputs[0]:
+        return False
+    if len(constants) < len(norm.inputs) - 1 or not all(constants):
+        return False
+    for place, constant in enumerate(constants, start=1):
+        assert constant
+        norm.replace_input_with(place, _add_constant(graph, constant.numpy() / factors))
+    return True
 
 
 def _replace(
@@ -116,7 +137,7 @@ def _replace(
         values = [one if isinstance(one, ir.Value) else _add_constant(graph, one) for one in inputs]
         return tape.op(kind, values, attributes)
 
-    if smoothing is not None:
+    if smoothing is not None and not _divide_channels(graph, rows, len(layers), smoothing):
         rows = op("Mul", rows, 1 / smoothing)
     scales = op("Add", op("ReduceMax", op("Abs", rows), np.array([-1], np.int64)), _TINY)
     levels = op("QuantizeLinear", op("Div", rows, scales), _STEP, _ZERO_POINT)
@@ -150,11 +171,11 @@ def quantize_rows(
     fold_weights(model)
     if not (found := linear_layers(model)):
         raise WrongCall("The model has no MatMul or Gemm with constant float32 weights.")
-    peaks = _channel_peaks(model, list(found), calibration) if calibration else []
-    for layers, peak in itertools.zip_longest(found.values(), peaks):
+    measured = _channel_sizes(model, list(found), calibration) if calibration else []
+    for layers, sizes in itertools.zip_longest(found.values(), measured):
         rows = layers[0].node.inputs[0]  # it is new, if it was the result of an earlier layer
         assert rows
-        _replace(model.graph, rows, layers, None if peak is None else _smoothing(peak, layers))
+        _replace(model.graph, rows, layers, None if sizes is None else _smoothing(sizes, layers))
     passes.RemoveUnusedNodesPass()(model)
     passes.NameFixPass()(model)
     ir.save(model, target, external_data=f"{Path(target).name}.data")
