@@ -62,6 +62,7 @@ from .showing.widgets import explore
 
 if TYPE_CHECKING:
     from onnx_verify.doctor.examination import examine
+    from onnx_verify.rows import quantize_rows
     from onnx_verify.verification.routine import verify
 
     from .classroom.progress import progress
@@ -73,6 +74,7 @@ _LOADED_ON_USE = {
     "todo": ".exercises.mistakes",
     "progress": ".classroom.progress",
     "examine": "onnx_verify",
+    "quantize_rows": "onnx_verify",
     "verify": "onnx_verify",
 }
 
@@ -125,6 +127,7 @@ __all__ = [
     "post",
     "print_command",
     "progress",
+    "quantize_rows",
     "quiet",
     "read_page",
     "reset_recurrent_export",

@@ -1,6 +1,8 @@
 """An embedding service with OpenAI's API: python server.py [--help]
 
-The finished server of chapter 14. It stands alone, with the files in its own folder.
+The finished server of chapter 14. It stands alone, with the files in its own folder: tokenizer.json,
+expected.json and the model. The model is a folder that `verify` wrote, and has that folder's name.
+Without such a folder, it is model.xml with model.bin.
 """
 
 import argparse
@@ -9,6 +11,7 @@ import base64
 import codecs
 import json
 import os
+import runpy
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -27,13 +30,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from tokenizers import Tokenizer
 
-MODEL = "all-MiniLM-L6-v2"
-FILES = ("model.xml", "model.bin", "tokenizer.json", "expected.json")
+MODEL = "all-MiniLM-L6-v2"  # the name of a model that has no folder of its own
+FILES = ("tokenizer.json", "expected.json")
 # Each has an option, such as --tokens-per-text. The queue holds eight of the largest requests.
 LIMITS = {"body_bytes": 200_000, "texts_per_request": 64, "tokens_per_text": 256, "queue": 512}
 BATCH_TEXTS, BATCH_TOKENS = 8, 256  # in one batch at most, padding included
 LENGTHS = (8, 12, 16, 20, 24, 28, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512)
-MIN_COSINE = 0.99
+MIN_COSINE = 0.98  # the self-check has odd texts, on which INT8 is least exact
 
 Worker = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from ids and mask to embeddings
 
@@ -55,7 +58,7 @@ class Refusal(Exception):
 
 
 def padded_length(rows: list[list[int]]) -> int:
-    """OpenVINO keeps kernels for each shape that it has seen. Few shapes keep its memory flat."""
+    """A runtime keeps a plan for each shape that it has seen. Few shapes keep its memory flat."""
     longest = max(map(len, rows))
     return next(length for length in LENGTHS if length >= longest)
 
@@ -181,7 +184,7 @@ def tokenized(tokenizer: Tokenizer, texts: list[str], limits: Mapping[str, int])
     return rows
 
 
-def as_answer(vectors: list[np.ndarray], tokens: int, encoding: str | None) -> JSONResponse:
+def as_answer(vectors: list[Any], tokens: int, encoding: str | None, name: str) -> JSONResponse:
     def encoded(vector: np.ndarray) -> Any:
         return base64.b64encode(vector).decode() if encoding == "base64" else vector.tolist()
 
@@ -190,7 +193,7 @@ def as_answer(vectors: list[np.ndarray], tokens: int, encoding: str | None) -> J
         for index, vector in enumerate(vectors)
     ]
     usage = {"prompt_tokens": tokens, "total_tokens": tokens}
-    return JSONResponse({"object": "list", "model": MODEL, "data": data, "usage": usage})
+    return JSONResponse({"object": "list", "model": name, "data": data, "usage": usage})
 
 
 def answer_errors_as_openai_does(app: FastAPI) -> None:
@@ -216,6 +219,7 @@ def create_app(
     workers: list[Worker],
     batch_tokens: int = BATCH_TOKENS,
     limits: Mapping[str, int] = LIMITS,
+    name: str = MODEL,
 ) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -227,20 +231,20 @@ def create_app(
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     answer_errors_as_openai_does(app)
-    card = {"id": MODEL, "object": "model", "created": 0, "owned_by": "sentence-transformers"}
+    card = {"id": name, "object": "model", "created": 0, "owned_by": "local"}
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        return {"status": "ready", "model": MODEL, "limits": limits}
+        return {"status": "ready", "model": name, "limits": limits}
 
     @app.get("/v1/models")
     async def models() -> dict[str, Any]:
         return {"object": "list", "data": [card]}
 
-    @app.get("/v1/models/{name:path}")
-    async def model(name: str) -> dict[str, Any]:
-        if name != MODEL:
-            raise Refusal(404, f"The only model here is {MODEL}.", "model_not_found", "model")
+    @app.get("/v1/models/{wanted:path}")
+    async def model(wanted: str) -> dict[str, Any]:
+        if wanted != name:
+            raise Refusal(404, f"The only model here is {name}.", "model_not_found", "model")
         return card
 
     @app.post("/v1/embeddings")
@@ -254,7 +258,7 @@ def create_app(
             caller_left.cancel()
         if query.dimensions not in (None, size := len(vectors[0])):
             raise Refusal(400, f"The model has {size} dimensions.", "invalid_value", "dimensions")
-        return as_answer(vectors, sum(map(len, rows)), query.encoding_format)
+        return as_answer(vectors, sum(map(len, rows)), query.encoding_format, name)
 
     return app
 
@@ -264,6 +268,13 @@ def load_tokenizer(folder: Path) -> Tokenizer:
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer
+
+
+def model_inputs(names: list[str], ids: np.ndarray, mask: np.ndarray) -> dict[str, np.ndarray]:
+    given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
+    if unknown := set(names) - set(given):
+        raise ValueError(f"The model has inputs that a tokenizer does not give: {sorted(unknown)}")
+    return {name: given[name] for name in names}
 
 
 class SharedModel:
@@ -297,13 +308,12 @@ class ModelWorker:
         self.request: Any = None
 
     def __call__(self, ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
         while True:
             if (compiled := self.model.current()) is not self.compiled:
                 self.compiled, self.request = compiled, compiled.create_infer_request()
             try:
                 # Not `infer`: with one thread it hides an error, and returns the previous result.
-                self.request.start_async({name: given[name] for name in self.names})
+                self.request.start_async(model_inputs(self.names, ids, mask))
                 self.request.wait()
             except RuntimeError:
                 if self.model.discard(compiled):  # or else that other failure may be the cause
@@ -312,8 +322,8 @@ class ModelWorker:
                 return self.request.results[0]
 
 
-def load_workers(folder: Path, float32: bool = False, threads: int = 0) -> list[Worker]:
-    """One worker for each stream, each with an infer request of its own. 0 threads means all."""
+def openvino_workers(xml: Path, float32: bool, threads: int) -> list[Worker]:
+    """One worker for each stream, each with an infer request of its own."""
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
     import openvino as ov  # only here, so that the rest also serves another runtime's workers
 
@@ -322,23 +332,59 @@ def load_workers(folder: Path, float32: bool = False, threads: int = 0) -> list[
     settings = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_NUM_THREADS": threads}
     if float32:
         settings["INFERENCE_PRECISION_HINT"] = "f32"
-    model = SharedModel(
-        partial(core.compile_model, core.read_model(folder / "model.xml"), "CPU", settings)
-    )
-    compiled = model.current()
-    names = [port.any_name for port in compiled.inputs]
-    if unknown := set(names) - {"input_ids", "attention_mask", "token_type_ids"}:
-        raise ValueError(f"The model has inputs that a tokenizer does not give: {sorted(unknown)}")
-    streams = compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+    model = SharedModel(partial(core.compile_model, core.read_model(xml), "CPU", settings))
+    names = [port.any_name for port in model.current().inputs]
+    streams = model.current().get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
     return [ModelWorker(model, names) for _ in range(streams)]
+
+
+def verified_workers(folder: Path, float32: bool, threads: int) -> list[Worker]:
+    """In ONNX Runtime, single-threaded workers share one model. In OpenVINO, there is one worker."""
+    manifest = json.loads((folder / "manifest.json").read_bytes())
+    versions, version = manifest["versions"], manifest["chosen"]
+    needs = versions[version]["requires"]
+    if float32:
+        exact = (n for n, one in versions.items() if one["requires"] == needs and not one["lossy"])
+        version = next(exact, version)  # a folder that was verified with `lossy` has none
+    is_shared = versions[version]["file"].endswith(".onnx")
+    load = runpy.run_path(str(folder / "run_model.py"))["load"]
+    model = load(version, threads=1 if is_shared else threads or None)
+    print(f"Loaded the version {version} of {folder.name}.")
+
+    def worker(ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return model(model_inputs(manifest["inputs"], ids, mask))[manifest["outputs"][0]]
+
+    return [worker] * ((threads or os.cpu_count() or 1) if is_shared else 1)
+
+
+def find_model(folder: Path) -> Path:
+    found = [manifest.parent for manifest in sorted(folder.glob("*/manifest.json"))]
+    if len(found) > 1:
+        raise ValueError(f"Keep only one verified folder of {[one.name for one in found]}.")
+    if not found and not (folder / "model.xml").is_file():
+        raise ValueError("There is no verified folder, and no model.xml. Chapter 14 makes them.")
+    return found[0] if found else folder / "model.xml"
+
+
+def load_workers(folder: Path, float32: bool = False, threads: int = 0) -> list[Worker]:
+    """0 threads means one for each core."""
+    model = find_model(folder)
+    return (verified_workers if model.is_dir() else openvino_workers)(model, float32, threads)
 
 
 def check(folder: Path, tokenizer: Tokenizer, worker: Worker) -> None:
     """Compare with the embeddings that PyTorch gave for a few texts."""
-    expected = json.loads((folder / "expected.json").read_bytes())
-    vectors = worker(*padded([tokenizer.encode(text).ids for text in expected]))
-    cosine = 1 - np.max(np.square(vectors - list(expected.values())).sum(axis=1)) / 2
-    if not cosine >= MIN_COSINE:  # also true for NaN. Vectors that are not of norm 1 fail too.
+    known = json.loads((folder / "expected.json").read_bytes())
+    vectors = worker(*padded([tokenizer.encode(text).ids for text in known]))
+    expected = np.array(list(known.values()), np.float32)
+    if (found := (vectors.dtype, vectors.shape)) != (expected.dtype, expected.shape):
+        raise ValueError(
+            f"The self-check failed. It needs one float32 vector for each text, {expected.shape}, "
+            f"but the model's first output is {found[0]} {found[1]}."
+        )
+    errors = np.square(vectors - expected).sum(axis=1) / np.square(expected).sum(axis=1)
+    cosine = 1 - errors.max() / 2
+    if not cosine >= MIN_COSINE:  # also true for NaN. Vectors of a wrong norm fail too.
         raise ValueError(
             f"The self-check failed. It needs a cosine of {MIN_COSINE} to the expected vectors.\n"
             "A file is wrong or damaged. Copy the whole folder again.\n"
@@ -346,10 +392,18 @@ def check(folder: Path, tokenizer: Tokenizer, worker: Worker) -> None:
         )
 
 
+def check_length(worker: Worker, tokens: int) -> None:
+    try:
+        worker(*padded([[0] * tokens]))
+    except (ValueError, RuntimeError) as problem:
+        message = f"The model fails on a text of {tokens} tokens. Lower --tokens-per-text."
+        raise ValueError(f"{message}\n{problem}") from problem
+
+
 def checked_workers(
     folder: Path, tokenizer: Tokenizer, float32: bool, threads: int = 0
 ) -> list[Worker]:
-    """Workers that pass the self-check: in this CPU's own precision, or else in float32."""
+    """Workers that pass the self-check: as fast as the model allows, or else in float32."""
     workers = load_workers(folder, float32, threads)
     try:
         check(folder, tokenizer, workers[0])
@@ -357,7 +411,7 @@ def checked_workers(
         if float32:
             raise
         workers = checked_workers(folder, tokenizer, True, threads)
-        print("This CPU's own precision is not exact enough, so float32 is used.")
+        print("With fewer bits the self-check fails on this CPU, so float32 is used.")
     return workers
 
 
@@ -368,7 +422,7 @@ def read_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--host", default="127.0.0.1", help="anyone who can reach it may use it")
     add("--port", type=int, default=8000, help="the port to listen on")
-    add("--float32", action="store_true", help="do not compute in 16 bits")
+    add("--float32", action="store_true", help="do not compute in 8 or 16 bits")
     add("--threads", type=int, default=0, help="the threads that compute; 0 takes every core")
     add("--shutdown-seconds", type=int, default=10, help="for open requests, when told to stop")
     meanings = {
@@ -403,11 +457,13 @@ def main() -> None:
     try:
         tokenizer = load_tokenizer(folder)
         workers = checked_workers(folder, tokenizer, options.float32, options.threads)
+        check_length(workers[0], options.tokens_per_text)
     except Exception as problem:  # tokenizers raises a plain Exception
         sys.exit(f"Cannot serve the files in {folder}.\n{problem}")
     print("The self-check passed.", flush=True)
+    model, limits = find_model(folder), {name: getattr(options, name) for name in LIMITS}
     uvicorn.run(
-        create_app(tokenizer, workers, limits={name: getattr(options, name) for name in LIMITS}),
+        create_app(tokenizer, workers, limits=limits, name=model.name if model.is_dir() else MODEL),
         host=options.host,
         port=options.port,
         access_log=False,

@@ -1,6 +1,6 @@
 """Give the same load to chapter 14's server, and to the same application around PyTorch.
 
-`baseline` and `tuned` compute in the same precision: the one that OpenVINO takes on this CPU.
+`baseline` computes in the precision that OpenVINO takes on this CPU, such as bf16 where it has that.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from course_utils.exercises.chapter_code import definitions
 from course_utils.measuring.hosting import Server
 from course_utils.measuring.traffic import Reply
 from onnx_verify.common.processes import family, resident_bytes
+from onnx_verify.verification import building
 
 import numpy as np
 import openvino as ov
@@ -32,30 +33,33 @@ CLIENTS = 32
 
 
 def commands(deployment: Path, workers: int, peers: bool) -> dict[str, tuple[Path, list[str]]]:
-    """Each side's script and options. A side without "f32" in its name has the CPU's precision."""
+    """Each side's script and options."""
     own = ov.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
-    plans: dict[str, dict[str, Any]] = {"baseline": {}, "unbatched_pytorch": {"batch_tokens": 1}}
+    plans: dict[str, dict[str, Any]] = {"baseline": {}}
     sides: dict[str, tuple[Path, list[str]]] = {"tuned": (deployment / "server.py", [])}
     if own != "f32":
         plans["baseline_f32"] = {"precision": "f32"}
-        sides["tuned_f32"] = deployment / "server.py", ["--float32"]
     if peers:
+        sides["tuned_f32"] = deployment / "server.py", ["--float32"]
         plans |= {
+            "unbatched_pytorch": {"batch_tokens": 1},
+            "pytorch_one_worker": {"workers": 1, "threads_each": torch.get_num_threads()},
             "compiled": {"runtime": "compiled"},
-            "onnxruntime_f32": {"runtime": "onnxruntime"},
+            "openvino": {"runtime": "openvino"},
+            "quantize_dynamic": {"runtime": "onnxruntime"},
         }
     usual = {
         "runtime": "eager",
         "precision": own,
         "weights": str(cu.model_folder("minilm")),
-        "onnx": str(deployment.with_name("model.onnx")),
+        "exports": str(deployment.with_name("exports")),
         "workers": workers,
         "threads_each": max(torch.get_num_threads() // workers, 1),
         "batch_tokens": server.BATCH_TOKENS,
     }
     for name, plan in plans.items():
         target = deployment.with_name(name)
-        shutil.copytree(deployment, target, ignore=shutil.ignore_patterns("model.*"))
+        shutil.copytree(deployment, target, ignore=shutil.ignore_patterns(server.MODEL))
         (target / "workers.json").write_text(json.dumps(usual | plan))
         sides[name] = Path(shutil.copy(Path(__file__).with_name("serving_peers.py"), target)), []
     return sides
@@ -78,18 +82,24 @@ def bare_rate(workers: list[server.Worker], rows: list[list[int]], seconds: floa
         return {"requests_per_s": sum(threads.map(rate, workers))}
 
 
-def is_wrong(reply: Reply, truth: dict[str, np.ndarray]) -> bool:
+def vectors_of(reply: Reply) -> list[np.ndarray]:
     encoded = [item["embedding"] for item in reply.json()["data"]]
-    vectors = [np.frombuffer(base64.b64decode(text), "<f4") for text in encoded]
-    return not chapter.is_right(reply.body["input"], vectors, truth)
+    return [np.frombuffer(base64.b64decode(text), "<f4") for text in encoded]
+
+
+def is_wrong(reply: Reply, truth: dict[str, np.ndarray]) -> bool:
+    return not chapter.is_right(reply.body["input"], vectors_of(reply), truth)
 
 
 def summary(replies: list[Reply], running: Server, truth: dict[str, Any]) -> Figures:
+    answers = [reply for reply in replies if reply.status == 200]
+    cosines = [float(vectors_of(one)[0] @ truth[one.body["input"][0]]) for one in answers]
     return {
         "p95_ms": float(chapter.p95_ms(replies)),
         "requests": len(replies),
-        "wrong": sum(reply.status == 200 and is_wrong(reply, truth) for reply in replies),
-        "failed": sum(reply.status != 200 for reply in replies),
+        "worst_cosine": min(cosines, default=0),
+        "wrong": sum(is_wrong(reply, truth) for reply in answers),
+        "failed": len(replies) - len(answers),
         "memory_mb": resident_bytes(family(running.pid)[:-1]) / 1e6,
     }
 
@@ -101,8 +111,13 @@ def measure(options: argparse.Namespace, folder: Path, stack: ExitStack) -> Resu
         raise argparse.ArgumentError(None, f"--python {options.python} is not a program")
     weights, texts = cu.model_folder("minilm"), chapter.read_sentences()
     embedder = chapter.Embedder(weights).eval()
-    xml = chapter.export_to_ir(embedder, folder)
-    deployment = chapter.make_deployment(folder / "tuned", xml, embedder, weights)
+    deployment, exports = folder / "tuned", folder / "exports"
+    print(verified := chapter.verify_embedder(embedder, weights, texts, deployment / server.MODEL))
+    chapter.add_server(deployment, embedder, weights)
+    if options.peers:
+        exports.mkdir()
+        chapter.export_to_ir(embedder, exports)
+        building.dynamic(exports / "model.onnx", exports / "dynamic.onnx", [])
     truth = chapter.true_embeddings(embedder, weights, texts)
     bodies = [{"input": [text], "encoding_format": "base64"} for text in texts]  # as openai asks
     workers = server.load_workers(deployment)
@@ -130,20 +145,19 @@ def measure(options: argparse.Namespace, folder: Path, stack: ExitStack) -> Resu
         send(name)  # warm-up
     turns = {name: partial(take_turn, name) for name in servers}
     turns["bare"] = partial(bare_rate, workers, rows, options.seconds)
-    pairs = [("tuned", "compiled"), ("tuned_f32", "baseline_f32"), ("tuned_f32", "onnxruntime_f32")]
-    present = [("requests_per_s", *pair) for pair in pairs if {*pair} <= {*turns}]
+    present = [("requests_per_s", "tuned", name) for name in servers if name != "tuned"]
     result = race(turns, "requests_per_s", options.rounds, present)
     for name, running in servers.items():
         result[name] |= summary(replies[name], running, truth) | {"start_s": start_s[name]}
     bare = result.pop("bare")["requests_per_s"]
-    return result | {"bare_texts_per_s": bare, "clients": CLIENTS}
+    return result | {"bare_texts_per_s": bare, "clients": CLIENTS, "version": verified.chosen}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=4, help="the length of a turn")
     parser.add_argument("--python", default=sys.executable, help="runs the finished server")
-    parser.add_argument("--peers", action="store_true", help="add torch.compile and ONNX Runtime")
+    parser.add_argument("--peers", action="store_true", help="add the other runtimes and settings")
     run_benchmark(parser, measure)
 
 

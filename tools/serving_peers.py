@@ -1,4 +1,4 @@
-"""The other sides of serving_benchmark.py: the same application, around PyTorch or ONNX Runtime.
+"""The other sides of serving_benchmark.py: the same application, around other runtimes.
 
 The benchmark copies this file beside server.py, the tokenizer and `workers.json`.
 """
@@ -45,16 +45,19 @@ def in_onnxruntime(plan: dict[str, Any]) -> server.Worker:
 
     options = ort.SessionOptions()
     options.intra_op_num_threads = plan["threads_each"]
-    session = ort.InferenceSession(plan["onnx"], options)
+    session = ort.InferenceSession(Path(plan["exports"], "dynamic.onnx"), options)
     return lambda ids, mask: session.run(None, {"input_ids": ids, "attention_mask": mask})[0]
 
 
 def main(port: int) -> None:
     plan = json.loads((HERE / "workers.json").read_bytes())
-    worker = (in_onnxruntime if plan["runtime"] == "onnxruntime" else in_pytorch)(plan)
+    if plan["runtime"] == "openvino":
+        workers = server.load_workers(Path(plan["exports"]))
+    else:
+        make_worker = in_onnxruntime if plan["runtime"] == "onnxruntime" else in_pytorch
+        workers = [make_worker(plan)] * plan["workers"]
     tokenizer = server.load_tokenizer(HERE)
-    server.check(HERE, tokenizer, worker)
-    app = server.create_app(tokenizer, [worker] * plan["workers"], plan["batch_tokens"])
+    app = server.create_app(tokenizer, workers, plan["batch_tokens"])
     uvicorn.run(app, host="127.0.0.1", port=port, access_log=False)
 
 
