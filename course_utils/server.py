@@ -1,8 +1,8 @@
 """An embedding service with OpenAI's API: python server.py [--help]
 
-The finished server of chapter 14. It stands alone, with the files in its own folder: tokenizer.json,
-expected.json and the model. The model is a folder that `verify` wrote, and has that folder's name.
-Without such a folder, it is model.xml with model.bin.
+The finished server of chapter 14. It stands alone, with the files in its own folder: the model,
+tokenizer.json and expected.json. The model is a folder that `verify` wrote, and has that folder's
+name. Without such a folder, it is model.xml with model.bin.
 """
 
 import argparse
@@ -35,6 +35,7 @@ FILES = ("tokenizer.json", "expected.json")
 # Each has an option, such as --tokens-per-text. The queue holds eight of the largest requests.
 LIMITS = {"body_bytes": 200_000, "texts_per_request": 64, "tokens_per_text": 256, "queue": 512}
 BATCH_TEXTS, BATCH_TOKENS = 8, 256  # in one batch at most, padding included
+LIKENESS = 0.1  # the lengths in a batch differ from the first one by this share at most
 LENGTHS = (8, 12, 16, 20, 24, 28, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512)
 MIN_COSINE = 0.98  # the self-check has odd texts, on which INT8 is least exact
 
@@ -57,14 +58,8 @@ class Refusal(Exception):
         return JSONResponse({"error": error}, self.status, headers)
 
 
-def padded_length(rows: list[list[int]]) -> int:
-    """A runtime keeps a plan for each shape that it has seen. Few shapes keep its memory flat."""
-    longest = max(map(len, rows))
-    return next(length for length in LENGTHS if length >= longest)
-
-
 def padded(rows: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
-    ids, mask = np.zeros((2, len(rows), padded_length(rows)), np.int64)
+    ids, mask = np.zeros((2, len(rows), max(map(len, rows))), np.int64)
     for place, tokens in enumerate(rows):
         ids[place, : len(tokens)] = tokens
         mask[place, : len(tokens)] = 1
@@ -105,8 +100,8 @@ class Batcher:
     def take_batch(self) -> list[Job]:
         """The oldest text, and others of nearly its length, so that there is little padding."""
         length = len(self.waiting[0].tokens)
-        alike = [job for job in self.waiting if 0.8 <= len(job.tokens) / length <= 1.2]
-        fitting = self.batch_tokens // padded_length([job.tokens for job in alike])
+        alike = [job for job in self.waiting if abs(len(job.tokens) / length - 1) <= LIKENESS]
+        fitting = self.batch_tokens // max(len(job.tokens) for job in alike)
         batch = alike[: max(min(fitting, BATCH_TEXTS), 1)]
         self.waiting = [job for job in self.waiting if job not in batch]
         return batch
@@ -277,6 +272,16 @@ def model_inputs(names: list[str], ids: np.ndarray, mask: np.ndarray) -> dict[st
     return {name: given[name] for name in names}
 
 
+def with_few_lengths(worker: Worker) -> Worker:
+    """OpenVINO keeps kernels for each shape that it has seen. Few shapes keep its memory flat."""
+
+    def call(ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        gap = next(length for length in LENGTHS if length >= ids.shape[1]) - ids.shape[1]
+        return worker(*(np.pad(array, [(0, 0), (0, gap)]) for array in (ids, mask)))
+
+    return call
+
+
 class SharedModel:
     """One compiled model for all workers, which is compiled again after a call has failed.
 
@@ -335,11 +340,11 @@ def openvino_workers(xml: Path, float32: bool, threads: int) -> list[Worker]:
     model = SharedModel(partial(core.compile_model, core.read_model(xml), "CPU", settings))
     names = [port.any_name for port in model.current().inputs]
     streams = model.current().get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
-    return [ModelWorker(model, names) for _ in range(streams)]
+    return [with_few_lengths(ModelWorker(model, names)) for _ in range(streams)]
 
 
 def verified_workers(folder: Path, float32: bool, threads: int) -> list[Worker]:
-    """In ONNX Runtime, single-threaded workers share one model. In OpenVINO, there is one worker."""
+    """In ONNX Runtime, single-threaded workers share one model. OpenVINO gets one worker."""
     manifest = json.loads((folder / "manifest.json").read_bytes())
     versions, version = manifest["versions"], manifest["chosen"]
     needs = versions[version]["requires"]
@@ -354,7 +359,7 @@ def verified_workers(folder: Path, float32: bool, threads: int) -> list[Worker]:
     def worker(ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
         return model(model_inputs(manifest["inputs"], ids, mask))[manifest["outputs"][0]]
 
-    return [worker] * ((threads or os.cpu_count() or 1) if is_shared else 1)
+    return [worker] * (threads or os.cpu_count() or 1) if is_shared else [with_few_lengths(worker)]
 
 
 def find_model(folder: Path) -> Path:

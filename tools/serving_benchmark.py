@@ -1,6 +1,6 @@
 """Give the same load to chapter 14's server, and to the same application around PyTorch.
 
-`baseline` computes in the precision that OpenVINO takes on this CPU, such as bf16 where it has that.
+`baseline` computes in the precision that OpenVINO takes on this CPU, which may be bf16.
 """
 
 import argparse
@@ -43,6 +43,7 @@ def commands(deployment: Path, workers: int, peers: bool) -> dict[str, tuple[Pat
         sides["tuned_f32"] = deployment / "server.py", ["--float32"]
         plans |= {
             "unbatched_pytorch": {"batch_tokens": 1},
+            "pytorch_wider_batches": {"likeness": 2 * server.LIKENESS},
             "pytorch_one_worker": {"workers": 1, "threads_each": torch.get_num_threads()},
             "compiled": {"runtime": "compiled"},
             "openvino": {"runtime": "openvino"},
@@ -56,6 +57,7 @@ def commands(deployment: Path, workers: int, peers: bool) -> dict[str, tuple[Pat
         "workers": workers,
         "threads_each": max(torch.get_num_threads() // workers, 1),
         "batch_tokens": server.BATCH_TOKENS,
+        "likeness": server.LIKENESS,
     }
     for name, plan in plans.items():
         target = deployment.with_name(name)

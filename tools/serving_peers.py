@@ -56,6 +56,7 @@ def main(port: int) -> None:
     else:
         make_worker = in_onnxruntime if plan["runtime"] == "onnxruntime" else in_pytorch
         workers = [make_worker(plan)] * plan["workers"]
+    server.LIKENESS = plan["likeness"]
     tokenizer = server.load_tokenizer(HERE)
     app = server.create_app(tokenizer, workers, plan["batch_tokens"])
     uvicorn.run(app, host="127.0.0.1", port=port, access_log=False)

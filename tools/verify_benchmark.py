@@ -35,7 +35,9 @@ PEERS = ("torch.compile", "onnxruntime", "openvino", "quantize_dynamic", "quanti
 
 
 def in_pytorch(module: Callable[..., torch.Tensor]) -> Side:
-    return torch.inference_mode()(lambda feed: module(*map(torch.from_numpy, feed.values())).numpy())
+    return torch.inference_mode()(
+        lambda feed: module(*map(torch.from_numpy, feed.values())).numpy()
+    )
 
 
 def in_onnx_runtime(file: Path) -> Side:

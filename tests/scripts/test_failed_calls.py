@@ -39,8 +39,9 @@ MASKS = {1: [11, 0], 2: [33, 0], 3: [1, 2, 3]}
 """
 CALLERS = {
     "server.py": """
-from course_utils.server import load_workers
-(worker,) = load_workers(Path())
+from course_utils import server
+server.LENGTHS = (2,)  # no padding
+(worker,) = server.load_workers(Path())
 run = lambda n: worker(*feed(n).values())
 """,
     "run_model.py": """
@@ -106,8 +107,8 @@ def test_openvino_itself_still_keeps_the_shapes_of_a_failed_call(folder):
 
 
 def test_one_workers_failure_costs_another_no_answer(folder):
-    first, *_ = server.load_workers(folder)
-    second = server.ModelWorker(first.model, first.names)
+    model = server.SharedModel(lambda: ov.compile_model(folder / "model.xml", "CPU"))
+    first, second = (server.ModelWorker(model, list(GOOD)) for _ in range(2))
     assert second(*GOOD.values()).tolist() == [[11, 22]]
     assert not cu.attempt(first, *BAD.values())
     assert second(*GOOD.values()).tolist() == [[11, 22]]

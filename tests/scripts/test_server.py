@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -23,6 +24,7 @@ import openvino as ov
 import openvino.opset13 as ops
 import psutil
 import pytest
+import torch
 from chapters import ROOT
 from fastapi import FastAPI
 from serving_benchmark import is_wrong
@@ -46,9 +48,19 @@ def embedder(chapter):
 
 @pytest.fixture(scope="module")
 def deployment(chapter, embedder, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("serving")
-    xml = chapter.export_to_ir(embedder, folder)
-    return chapter.make_deployment(folder / "my 服务", xml, embedder, cu.model_folder("minilm"))
+    folder, weights = tmp_path_factory.mktemp("my 服务"), cu.model_folder("minilm")
+    assert chapter.verify_embedder(embedder, weights, chapter.read_sentences(), folder / "mini")
+    chapter.add_server(folder, embedder, weights)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def with_xml(deployment, tmp_path_factory):
+    """A deployment with a plain OpenVINO model."""
+    folder = tmp_path_factory.mktemp("plain")
+    shutil.copytree(deployment, folder, ignore=shutil.ignore_patterns("mini"), dirs_exist_ok=True)
+    ov.save_model(ov.convert_model(deployment / "mini" / "mine.onnx"), folder / "model.xml", False)
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -91,12 +103,75 @@ def test_the_openai_client_gets_its_own_vectors_among_many_callers(running, chap
         sent = mine if len(mine) > 1 else mine[0]
         data = client.embeddings.create(model="any", input=sent, **options).data
         assert [item.index for item in data] == list(range(len(mine)))
-        return chapter.is_right(mine, [item.embedding for item in data], truth)
+        return chapter.is_right(mine, [item.embedding for item in data], truth, cosine=0.98)
 
     with ThreadPoolExecutor(32) as callers:
         assert all(callers.map(ask, range(96)))
     with pytest.raises(openai.BadRequestError, match="Text 1 has 257 tokens"):
         client.embeddings.create(model="any", input=["Hi", "word " * 255])
+
+
+def embedded(running, texts):
+    data = client_of(running).embeddings.create(model="any", input=texts).data
+    return np.array([item.embedding for item in data])
+
+
+def test_each_vector_is_close_to_float32_and_independent_of_its_batch(running, chapter, embedder):
+    held_out, odd = chapter.read_sentences()[14:], ["?", "a", "!!!???...", "ÄÖÜ ß", "12345 " * 20]
+    truth = chapter.true_embeddings(embedder, cu.model_folder("minilm"), held_out + odd)
+    assert chapter.is_right(held_out, among_others := embedded(running, held_out), truth, 0.995)
+    assert chapter.is_right(odd, embedded(running, odd), truth, 0.98)
+    alone = np.vstack([embedded(running, [text]) for text in held_out])
+    assert alone == pytest.approx(among_others, abs=1e-6)
+
+
+def test_float32_gives_the_exact_vectors(deployment, chapter, embedder):
+    truth = chapter.true_embeddings(embedder, cu.model_folder("minilm"), ["?"])
+    with cu.serving_script(deployment / "server.py", "--float32") as exact:
+        assert embedded(exact, ["?"])[0] == pytest.approx(truth["?"], abs=1e-5)
+
+
+class Own(torch.nn.Module):
+    """Its vectors have another size and norm, and it takes 40 tokens at most."""
+
+    def __init__(self):
+        super().__init__()
+        self.words, self.places = torch.nn.Embedding(30522, 6), torch.nn.Embedding(40, 6)
+
+    def forward(self, attention_mask, input_ids):
+        tokens = self.words(input_ids) + self.places(torch.arange(input_ids.shape[1]))
+        return (tokens * attention_mask[..., None]).sum(dim=1)
+
+
+@pytest.mark.parametrize("runtime", ["ONNX Runtime", "OpenVINO"])
+def test_serves_a_verified_model_of_ones_own_under_its_name(deployment, tmp_path, runtime):
+    own, tokenizer = Own(), server.load_tokenizer(deployment)
+
+    def inputs(*texts):
+        arrays = server.padded([tokenizer.encode(text).ids for text in texts])
+        return dict(zip(("input_ids", "attention_mask"), map(torch.tensor, arrays), strict=True))
+
+    example, other = inputs("a b", "c"), inputs("d", "e f g h", "i")
+    assert cu.verify(own, example, other, runtimes=[runtime], out=tmp_path / "own model")
+    for name in ("server.py", "tokenizer.json"):
+        shutil.copy(deployment / name, tmp_path)
+    (tmp_path / "expected.json").write_text(json.dumps({"Hi": own(**inputs("Hi"))[0].tolist()}))
+    with cu.serving_script(tmp_path / "server.py", "--tokens-per-text=40") as served:
+        assert [model.id for model in client_of(served).models.list()] == ["own model"]
+        right = own(**inputs("one text", "two")).detach().numpy()
+        assert embedded(served, ["one text", "two"]) == pytest.approx(right, abs=1e-4)
+    assert "Lower --tokens-per-text" in why_it_does_not_start(tmp_path)
+    (tmp_path / "expected.json").write_text(json.dumps({"Hi": [1, 0]}))
+    assert "first output is float32 (1, 6)" in why_it_does_not_start(tmp_path)
+    shutil.copytree(tmp_path / "own model", tmp_path / "older")
+    assert "only one verified folder" in why_it_does_not_start(tmp_path)
+
+
+def why_it_does_not_start(folder):
+    with pytest.raises(RuntimeError) as caught, cu.serving_script(folder / "server.py"):
+        pass
+    assert "Traceback" not in str(caught.value)
+    return str(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -127,8 +202,8 @@ def test_says_what_is_wrong_with_a_body(running, body, status, phrase):
 
 def test_the_openai_client_finds_the_model_and_reads_the_errors(running):
     client = client_of(running)
-    assert [model.id for model in client.models.list()] == [server.MODEL]
-    assert client.models.retrieve(server.MODEL).object == "model"
+    assert [model.id for model in client.models.list()] == ["mini"]
+    assert client.models.retrieve("mini").object == "model"
     with pytest.raises(openai.NotFoundError) as unknown:
         client.models.retrieve("some/other")
     with pytest.raises(openai.BadRequestError) as long:
@@ -189,11 +264,13 @@ def test_the_texts_of_a_client_that_has_gone_are_not_computed():
     assert (len(computed), running.errors) == (server.BATCH_TEXTS + 1, [])
 
 
-def test_new_files_do_not_change_it_and_a_stalled_upload_does_not_keep_it(deployment, tmp_path):
-    copy = shutil.copytree(deployment, tmp_path / "copy")
+@pytest.mark.parametrize("kind", ["deployment", "with_xml"])
+def test_new_files_do_not_change_it_and_a_stalled_upload_does_not_keep_it(request, kind, tmp_path):
+    copy = shutil.copytree(request.getfixturevalue(kind), tmp_path / "copy")
     with cu.serving_script(copy / "server.py", "--shutdown-seconds=1") as running:
         before = raw(running, b'{"input": "Hello"}')
-        (copy / "model.bin").write_bytes(bytes((copy / "model.bin").stat().st_size))
+        for weights in [*copy.glob("*.bin"), *copy.glob("*/*.data")]:
+            weights.write_bytes(bytes(weights.stat().st_size))
         with start_request(running, "{", missing_bytes=9):
             assert raw(running, b'{"input": "Hello"}') == before
             process = psutil.Process(running.pid).children(recursive=True)[-1]
@@ -211,9 +288,9 @@ def test_the_inputs_are_given_by_name(tmp_path):
         return server.load_workers(tmp_path)[0]
 
     worker = load("token_type_ids", "attention_mask", "input_ids")
-    assert worker(np.array([[7]]), np.array([[1]])).tolist() == [[1, 7, 0]]
+    assert worker(np.array([[7]]), np.array([[1]]))[0, :: server.LENGTHS[0]].tolist() == [1, 7, 0]
     with pytest.raises(ValueError, match="pixels"):
-        load("input_ids", "pixels")
+        load("input_ids", "pixels")(*server.padded([[7]]))
 
 
 def test_names_the_header_that_a_plain_curl_lacks(running):
@@ -279,13 +356,20 @@ def test_a_text_that_fails_in_a_batch_fails_only_its_own_caller():
     assert replies[1].json()["error"]["type"] == "server_error"
 
 
-def test_the_model_sees_few_shapes_and_no_batch_over_the_budget():
-    shapes = set()
+def test_openvino_sees_few_shapes_and_no_batch_over_the_budget():
+    shapes, seen = set(), set()
     lengths = np.random.default_rng(0).integers(1, 255, (30, 16))
-    with with_workers(lambda ids, mask: shapes.add(ids.shape) or zeros(ids, mask)) as running:
+
+    def worker(ids, mask):
+        shapes.add(ids.shape)
+        return server.with_few_lengths(lambda ids, _: seen.add(ids.shape[1]) or zeros(ids, _))(
+            ids, mask
+        )
+
+    with with_workers(worker) as running:
         for row in lengths:
             cu.post(f"{running.url}/v1/embeddings", {"input": ["a " * n for n in row]})
-    assert {length for _, length in shapes} <= set(server.LENGTHS)
+    assert seen <= set(server.LENGTHS)
     assert max(rows for rows, _ in shapes) > 1
     assert max(rows * length for rows, length in shapes) <= server.BATCH_TOKENS
 
@@ -311,24 +395,23 @@ def test_turns_to_float32_where_the_default_precision_fails(deployment, monkeypa
     assert server.checked_workers(deployment, tokenizer, float32=False) == exact
 
 
-@pytest.mark.parametrize("name", server.FILES)
+@pytest.mark.parametrize("name", [*server.FILES, "mini/manifest.json", "mini/mine.onnx.data"])
 def test_does_not_start_with_a_file_that_is_cut_short_or_missing(deployment, tmp_path, name):
     copy = shutil.copytree(deployment, tmp_path / "copy")
-    for harm, phrase in [(lambda f: f.write_text("{"), "Cannot serve"), (type(copy).unlink, name)]:
-        harm(copy / name)
-        with (
-            pytest.raises(RuntimeError, match=phrase) as caught,
-            cu.serving_script(copy / "server.py"),
-        ):
-            pass
-        assert "Traceback" not in str(caught.value)
+    files = list(copy.glob(name.replace("mine.", "mine*.")))
+    for file in files:
+        file.write_text("{")
+    assert "Cannot serve" in why_it_does_not_start(copy)
+    for file in files:
+        file.unlink()
+    assert re.search("lacks|no verified folder|No such file", why_it_does_not_start(copy))
 
 
-def test_mixing_compiled_with_an_own_request_overwrites_an_array(deployment):
+def test_mixing_compiled_with_an_own_request_overwrites_an_array(with_xml):
     """The errors page warns of this. When it fails, OpenVINO is repaired and the warning can go."""
 
     def is_intact(mix):
-        compiled = ov.compile_model(deployment / "model.xml", "CPU")
+        compiled = ov.compile_model(with_xml / "model.xml", "CPU")
         mine, mask = np.full((1, 128), 1000, np.int64), np.ones((1, 128), np.int64)
         (compiled if mix else compiled.create_infer_request().infer)([mine, mask])
         compiled.create_infer_request().infer([mine + 1, mask])
@@ -397,7 +480,7 @@ def test_an_open_loop_does_not_wait_and_a_closed_loop_does():
 
 def test_the_benchmark_counts_another_texts_vector_as_wrong():
     truth = dict(zip("ab", np.eye(2, dtype=np.float32), strict=True))
-    content = server.as_answer([truth["a"]], 1, "base64").body
+    content = server.as_answer([truth["a"]], 1, "base64", "any").body
     verdicts = [is_wrong(Reply({"input": [text]}, 200, content, 0, 1), truth) for text in "ab"]
     assert verdicts == [False, True]
 

@@ -108,7 +108,9 @@ def _smoothing(sizes: np.ndarray, layers: list[Linear]) -> np.ndarray:
     """
     of_weights = np.linalg.norm(np.hstack([layer.weights for layer in layers]), axis=1)
     # A channel that was silent in calibration must not be made huge: other inputs may use it.
-    sizes, of_weights = (np.maximum(one / (one.mean() + _TINY), 0.01) for one in (sizes, of_weights))
+    sizes, of_weights = (
+        np.maximum(one / (one.mean() + _TINY), 0.01) for one in (sizes, of_weights)
+    )
     return np.sqrt(sizes / of_weights)
 
 
