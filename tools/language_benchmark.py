@@ -1,4 +1,4 @@
-"""Race chapter 13's final model against generate() in float32, and against two peers.
+"""Race chapter 13's final model against generate() in float32, OpenVINO and llama.cpp.
 
 llama.cpp takes part if `llama-server` is on PATH and the Python package `gguf` is installed.
 """
@@ -15,16 +15,22 @@ from typing import Any
 import course_utils as cu
 
 import nncf
-import openvino as ov
 import torch
 import transformers
 from language_llama import in_llama, write_gguf
-from language_sides import InDecoder, InGenerate, Side, chapter, in_onnxruntime, in_torch_compile
+from language_openvino import SplitDecoder
+from language_sides import InDecoder, InGenerate, Side, chapter, in_torch_compile
 from race import Figures, Result, race, run_benchmark
 
-NEW_TOKENS, LONG_CONTEXT = 64, 512
+NEW_TOKENS, LONG_PROMPT, LONG_CONTEXT = 64, 512, 2000
 Prompts = dict[str, list[int]]
 VARIANTS = ("baseline_with_lookup", "baseline_compiled", "tuned_without_guessing")  # same weights
+STEPS = (  # a side, and the same side without one step
+    ("tuned_without_guessing", "in_place_float32"),
+    ("openvino_float_mask", "openvino_boolean_mask"),
+    ("openvino", "openvino_float_mask"),
+    ("tuned_without_guessing", "openvino"),
+)
 MISSPELT = {
     "plastic": "plastik",
     "opposite": "oposite",
@@ -46,19 +52,21 @@ def quoting_questions() -> dict[str, str]:
     }
 
 
-def take_turn(side: Side, ordinary: Prompts, quoting: Prompts, long_prompt: list[int]) -> Figures:
+def take_turn(side: Side, ordinary: Prompts, quoting: Prompts, text: list[int]) -> Figures:
     """An ordinary answer counts with its prefill, and a quoting one after its first token."""
-    side.write(long_prompt[:20], 2)
+    side.write(text[:20], 2)
     times = {name: side.write(prompt, NEW_TOKENS) for name, prompt in (ordinary | quoting).items()}
     rates = {name: NEW_TOKENS / times[name][1] for name in ordinary}
     rates |= {name: (NEW_TOKENS - 1) / (times[name][1] - times[name][0]) for name in quoting}
-    long_first, long_last = side.write(long_prompt, NEW_TOKENS // 2)
+    long_first, _ = side.write(text[:LONG_PROMPT], 1)
+    late_first, late_last = side.write(text[:LONG_CONTEXT], NEW_TOKENS)
     return {
         "tokens_per_s": harmonic_mean(rates[name] for name in ordinary),
         "quoting_tokens_per_s": harmonic_mean(rates[name] for name in quoting),
         "first_token_ms": 1000 * mean(times[name][0] for name in ordinary),
         "long_first_token_ms": 1000 * long_first,
-        "long_tokens_per_s": (NEW_TOKENS // 2 - 1) / (long_last - long_first),
+        "late_first_token_ms": 1000 * late_first,
+        "late_tokens_per_s": (NEW_TOKENS - 1) / (late_last - late_first),
         **{f"{name}_tokens_per_s": rate for name, rate in rates.items()},
     }
 
@@ -69,18 +77,47 @@ def compare(sides: dict[str, Side], tokenizer: Any, rounds: int) -> Result:
 
     ordinary = as_prompts(dict(zip(("sky", "code", "cooking"), chapter.QUESTIONS, strict=True)))
     quoting, passages = as_prompts(quoting_questions()), chapter.read_passages(tokenizer)
-    long_prompt = [token for passage in passages for token in passage][:LONG_CONTEXT]
+    text = [token for passage in 2 * passages for token in passage]
     turns = {
-        name: partial(take_turn, side, ordinary, quoting, long_prompt)
-        for name, side in sides.items()
+        name: partial(take_turn, side, ordinary, quoting, text) for name, side in sides.items()
     }
-    figures = ("tokens_per_s", "quoting_tokens_per_s", "long_first_token_ms")
-    pairs = [(figure, "tuned", other) for figure in figures for other in sides if other != "tuned"]
+    figures = ("tokens_per_s", "quoting_tokens_per_s", "long_first_token_ms", "late_tokens_per_s")
+    rivals = [("tuned", other) for other in sides if other != "tuned"]
+    rivals += [pair for pair in STEPS if {*pair} <= {*sides}]
+    pairs = [(figure, *pair) for figure in figures for pair in rivals]
     result = race(turns, "tokens_per_s", rounds, pairs)
     for name in [name for name in sides if name not in VARIANTS]:
         print(f"Measuring the perplexity of {name}")
         result[name]["perplexity"] = sides[name].perplexity(passages)
     return result
+
+
+def build_sides(model: Any, tokenizer: Any, folder: Path, steps: bool) -> dict[str, Side]:
+    config, greedily = model.config, chapter.continue_greedily
+    in_place, final = (
+        chapter.export_in_place(model, folder / "in_place.onnx"),
+        folder / "model.onnx",
+    )
+    prompts = [chapter.as_prompt(tokenizer, question) for question in chapter.QUESTIONS]
+    cu.quantize_rows(in_place, final, [chapter.in_place_inputs(config, one) for one in prompts])
+    decoder = chapter.InPlaceDecoder(final, config)
+    stateful = chapter.with_fusable_state(
+        chapter.export_with_cache(model, folder / "with_cache.onnx"), config
+    )
+    sides: dict[str, Side] = {
+        "baseline": InGenerate(model),
+        "baseline_with_lookup": InGenerate(model, {"prompt_lookup_num_tokens": 7}),
+        "tuned": InDecoder(decoder, chapter.continue_by_guessing),
+        "tuned_without_guessing": InDecoder(decoder, greedily),
+        "openvino": InDecoder(SplitDecoder(stateful), greedily),
+    }
+    if steps:
+        sides["in_place_float32"] = InDecoder(chapter.InPlaceDecoder(in_place, config), greedily)
+        int8 = nncf.compress_weights(stateful, mode=nncf.CompressWeightsMode.INT8_SYM)
+        for mask, one in {"boolean": int8, "float": chapter.with_float_mask(int8)}.items():
+            decoder = chapter.StatefulDecoder(one, chapter.FAST)
+            sides[f"openvino_{mask}_mask"] = InDecoder(decoder, greedily)
+    return sides
 
 
 def measure(options: argparse.Namespace, folder: Path, stack: ExitStack) -> Result:
@@ -92,21 +129,12 @@ def measure(options: argparse.Namespace, folder: Path, stack: ExitStack) -> Resu
         weights, dtype=torch.float32, **shortened
     )
     print("Exporting and compressing, which takes a few minutes")
-    file = chapter.export_with_cache(model.eval(), folder / "model.onnx")
-    final = folder / "model.xml"
-    stateful = chapter.with_fusable_state(file, model.config)
-    ov.save_model(chapter.tuned(stateful), final, compress_to_fp16=False)
-    decoder = chapter.SplitDecoder(ov.Core().read_model(final), chapter.FAST)
-    threads = decoder.for_one.compiled.get_property("INFERENCE_NUM_THREADS")
-    torch.set_num_threads(threads)
+    tokenizer, threads = (
+        transformers.AutoTokenizer.from_pretrained(weights),
+        torch.get_num_threads(),
+    )
     with cu.quiet():
-        sides: dict[str, Side] = {
-            "baseline": InGenerate(model),
-            "baseline_with_lookup": InGenerate(model, {"prompt_lookup_num_tokens": 7}),
-            "tuned": InDecoder(decoder, chapter.continue_by_guessing),
-            "tuned_without_guessing": InDecoder(decoder, chapter.continue_greedily),
-            "onnxruntime": in_onnxruntime(file, model.config, threads),
-        }
+        sides = build_sides(model.eval(), tokenizer, folder, options.steps)
 
     not_examined = []
     if options.compile:
@@ -119,9 +147,8 @@ def measure(options: argparse.Namespace, folder: Path, stack: ExitStack) -> Resu
     except (ImportError, RuntimeError) as problem:
         not_examined.append(f"llama.cpp was not run: {problem}")
 
-    result = compare(sides, transformers.AutoTokenizer.from_pretrained(weights), options.rounds)
+    result = compare(sides, tokenizer, options.rounds)
     return result | {
-        "ceiling_tokens_per_s": chapter.memory_megabytes_per_s() / chapter.megabytes(final),
         "layers": model.config.num_hidden_layers,
         "threads": threads,
         "not_examined": not_examined,
@@ -134,6 +161,7 @@ def main() -> None:
         "--layers", type=int, choices=range(1, 31), metavar="N", help="use only N, as a quick trial"
     )
     parser.add_argument("--compile", action="store_true", help="add torch.compile, which is slow")
+    parser.add_argument("--steps", action="store_true", help="add sides that lack one tuning step")
     run_benchmark(parser, measure)
 
 

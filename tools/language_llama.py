@@ -96,7 +96,7 @@ def in_llama(program: str, file: Path, threads: int) -> Iterator[InLlama]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         side = InLlama(probe.getsockname()[1])
     options = (
-        f"--host 127.0.0.1 --port {side.port} --threads {threads} --ctx-size 1024 --parallel 1"
+        f"--host 127.0.0.1 --port {side.port} --threads {threads} --ctx-size 4096 --parallel 1"
     )
     log = file.with_suffix(".log")
     with log.open("wb") as output:

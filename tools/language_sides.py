@@ -5,14 +5,12 @@ import itertools
 import time
 from dataclasses import dataclass, field
 from functools import wraps
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Protocol
 
 import course_utils  # noqa: F401 (it switches telemetry off)
 from course_utils.exercises.chapter_code import definitions
 
-import onnxruntime as ort
 import torch
 import transformers
 
@@ -67,7 +65,7 @@ def in_torch_compile(model: Any) -> InGenerate:
         return (step if input_ids.shape[1] == 1 else model.forward)(input_ids, **others)
 
     twin.forward = forward
-    cache = transformers.StaticCache(model.config, max_cache_len=576)
+    cache = transformers.StaticCache(model.config, max_cache_len=2112)
     return InGenerate(twin, {"cache": cache})
 
 
@@ -85,31 +83,3 @@ class InDecoder:
 
     def perplexity(self, passages: list[list[int]]) -> float:
         return chapter.perplexity(self.decoder, passages)
-
-
-def in_onnxruntime(file: Path, config: Any, threads: int) -> InDecoder:
-    """Weights of 8 bits in groups of 64, and 8-bit arithmetic. The cache is passed as inputs.
-
-    It guesses as the tuned side does.
-    """
-    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-
-    # Only constant weights are compressed. The last layer's are constant once they are transposed.
-    folded, compressed = file.with_name("folded.onnx"), file.with_name("compressed.onnx")
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(folded)
-    options.add_session_config_entry(
-        "session.optimized_model_external_initializers_file_name", "folded.data"
-    )
-    ort.InferenceSession(file, options)
-
-    quantizer = MatMulNBitsQuantizer(
-        str(folded), bits=8, block_size=64, is_symmetric=True, accuracy_level=4
-    )
-    quantizer.process()
-    quantizer.model.save_model_to_file(str(compressed), use_external_data_format=True)
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
-    decoder = chapter.CacheDecoder(chapter.in_onnx_runtime(compressed, options), config)
-    return InDecoder(decoder, chapter.continue_by_guessing)

@@ -6,11 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 from course_utils import chat, model_folder
 from course_utils.exercises.chapter_code import definitions
 
-import numpy as np
 import openvino as ov
 import pytest
 import torch
@@ -47,24 +47,39 @@ def model():
     return transformers.LlamaForCausalLM(config).eval()
 
 
-@pytest.fixture(scope="module")
-def folder(chapter, model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("my chat 聊天")
-    file = chapter.export_with_cache(model, folder / "model.onnx")
-    stateful = chapter.with_fusable_state(file, model.config)
-    merged = chapter.with_merged_matmuls(chapter.with_float_mask(stateful))
-    ov.save_model(merged, folder / "model.xml", compress_to_fp16=False)
+def as_chat_folder(folder, model):
     model.config.save_pretrained(folder)
     shutil.copyfile(model_folder("smollm2") / "tokenizer.json", folder / "tokenizer.json")
     shutil.copyfile(chat.__file__, folder / "chat.py")
     return folder
 
 
+@pytest.fixture(scope="module")
+def folder(chapter, model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("my chat 聊天")
+    chapter.export_in_place(model, folder / "model.onnx")
+    return as_chat_folder(folder, model)
+
+
+@pytest.fixture(scope="module")
+def openvino_folder(chapter, model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stateful")
+    file = chapter.export_with_cache(model, folder / "export.onnx")
+    stateful = chapter.with_float_mask(chapter.with_fusable_state(file, model.config))
+    ov.save_model(stateful, folder / "model.xml", compress_to_fp16=False)
+    return as_chat_folder(folder, model)
+
+
+@pytest.fixture(params=["folder", "openvino_folder"])
+def either_folder(request):
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture
-def conversation(chapter, folder, monkeypatch):
+def conversation(chapter, either_folder, monkeypatch):
     monkeypatch.setattr(chat, "SETTINGS", chapter.EXACT)
     monkeypatch.setattr(chat, "CHUNK", 100)
-    return chat.Conversation(folder)
+    return chat.Conversation(either_folder)
 
 
 def script(folder, *arguments, typed=b""):
@@ -98,10 +113,8 @@ def test_a_second_question_follows_the_template_and_sees_the_first(
     assert conversation.text[len(prompt) :] == chapter.generate_in_torch(model, prompt, 6)
 
 
-def test_the_split_decoder_hands_its_cache_to_and_fro_and_forgets_it_on_reset(
-    chapter, model, folder
-):
-    decoder = chapter.SplitDecoder(ov.Core().read_model(folder / "model.xml"), chapter.EXACT)
+def test_the_in_place_decoder_reads_any_pieces_and_forgets_them_on_reset(chapter, model, folder):
+    decoder = chapter.InPlaceDecoder(folder / "model.onnx", model.config)
     for pieces in ([[5, 6, 7], [8], [9], [10, 11], [12]], [[20], [21, 22], [23]], [[30, 31], [32]]):
         decoder.reset()
         text = []
@@ -149,6 +162,18 @@ def test_guesses_change_no_token_wherever_they_are_rejected(
     assert len(calls) == math.ceil(19 / (spoiled + 1))
 
 
+@pytest.mark.parametrize("spoiled", range(8))
+def test_the_chapters_guessing_changes_no_token_either(chapter, model, folder, spoiled):
+    prompt, decoder = [5, 6, 7], chapter.InPlaceDecoder(folder / "model.onnx", model.config)
+    text = prompt + chapter.generate_in_torch(model, prompt, 30)
+
+    def guess(written, _):
+        return [token + (n == spoiled) for n, token in enumerate(text[len(written) :][:7])]
+
+    loop = partial(chapter.continue_by_guessing, guess=guess)
+    assert prompt + chapter.write(decoder, prompt, 30, loop) == text
+
+
 def test_a_guess_does_not_run_past_the_end_token(conversation, chapter, model, monkeypatch):
     monkeypatch.setattr(chat, "guess", lambda text, _: chapter.generate_in_torch(model, text, 7))
     answer, prompt = conversation.reply("One"), list(conversation.text)
@@ -156,29 +181,26 @@ def test_a_guess_does_not_run_past_the_end_token(conversation, chapter, model, m
     conversation.end = true[-1]
     list(answer)
     assert (conversation.text, conversation.was_cut) == (prompt + true[:-1], False)
-    assert sum(conversation.decoder.mask) == len(conversation.text)
+    assert conversation.decoder.length == len(conversation.text)
 
 
 def test_a_model_with_one_row_of_logits_is_not_asked_to_judge_guesses(
-    conversation, chapter, model, folder, tmp_path
+    conversation, chapter, model, monkeypatch
 ):
-    last_only = ov.Core().read_model(folder / "model.xml")
-    result = last_only.get_results()[0]
-    last = ov.opset13.gather(result.input_value(0), np.int64(-1), np.int64(1))
-    result.input(0).replace_source_output(last.output(0))
-    last_only.validate_nodes_and_infer_types()
-    ov.save_model(last_only, tmp_path / "model.xml", compress_to_fp16=False)
-    decoder, text = chat.Decoder(tmp_path / "model.xml"), list(range(5, 25))
-    for token in chapter.generate_in_torch(model, text, 3):
-        assert decoder.continue_text(text, [token, 1, 2]) == [token]
-        text.append(token)
+    read = conversation.decoder.read
+    conversation.decoder.read = lambda tokens: read(tokens)[-1:]
+    monkeypatch.setattr(chat, "guess", lambda *_: [1, 2, 3])
+    answer, prompt = conversation.reply("One", 5), list(conversation.text)
+    list(answer)
+    assert conversation.text[len(prompt) :] == chapter.generate_in_torch(model, prompt, 5)
 
 
-def test_new_files_do_not_change_a_running_chat(folder, tmp_path):
-    copy = shutil.copytree(folder, tmp_path / "copy")
+def test_new_files_do_not_change_a_running_chat(either_folder, tmp_path):
+    copy = shutil.copytree(either_folder, tmp_path / "copy")
     before, conversation = list(chat.Conversation(copy).reply("Hi", 4)), chat.Conversation(copy)
-    with (copy / "model.bin").open("r+b") as file:
-        file.write(bytes((copy / "model.bin").stat().st_size))
+    (weights,) = [*copy.glob("model.bin"), *copy.glob("model.onnx.data")]
+    with weights.open("r+b") as file:
+        file.write(bytes(weights.stat().st_size))
     assert list(conversation.reply("Hi", 4)) == before
 
 
@@ -187,9 +209,9 @@ def test_the_recipe_carries_over_to_gpt2(chapter, tmp_path):
     model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes)).eval()
     file = chapter.export_with_cache(model, tmp_path / "gpt2.onnx")
     stateful = chapter.with_float_mask(chapter.with_fusable_state(file, model.config))
-    decoder = chapter.SplitDecoder(chapter.with_merged_matmuls(stateful), chapter.EXACT)
+    decoder = chapter.StatefulDecoder(stateful, chapter.EXACT)
     prompt = [1, 2, 3, 4, 5] * 3
-    written = chapter.write(decoder, prompt, 20, chapter.continue_by_guessing)
+    written = chapter.write(decoder, prompt, 20)
     assert written == chapter.generate_in_torch(model, prompt, 20)
 
 
@@ -213,7 +235,7 @@ def test_in_a_terminal_backspace_and_arrows_edit_whole_characters():
 
 def scripted(conversation, tokens):
     rest = iter(tokens)
-    conversation.decoder.continue_text = lambda *_: [next(rest)]
+    conversation._continue = lambda *_: [next(rest)]
     return conversation
 
 
@@ -262,7 +284,7 @@ def test_the_program_names_the_files_that_it_lacks(tmp_path):
     shutil.copyfile(chat.__file__, tmp_path / "chat.py")
     status, _, complaints = script(tmp_path, "Hi")
     assert status == 1
-    assert "lacks model.xml, model.bin" in complaints
+    assert "lacks model.onnx, model.onnx.data" in complaints
     assert "Traceback" not in complaints
 
 
@@ -271,10 +293,15 @@ def test_the_benchmark_measures_one_perplexity_by_three_paths():
     command = [sys.executable, tool, "--json", "--layers", "2", "--rounds", "1"]
     result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     reference = result["baseline"]["perplexity"]
-    for side in ("tuned", "onnxruntime"):
+    for side in ("tuned", "openvino"):
         assert result[side]["perplexity"] == pytest.approx(reference, rel=0.1)
         assert result[side]["perplexity"] != reference
-    for side in ("baseline", "tuned", "onnxruntime"):
-        figures = ("tokens_per_s", "quoting_tokens_per_s", "long_first_token_ms")
+    for side in ("baseline", "tuned", "openvino"):
+        figures = (
+            "tokens_per_s",
+            "quoting_tokens_per_s",
+            "long_first_token_ms",
+            "late_tokens_per_s",
+        )
         assert min(result[side][figure] for figure in figures) > 0
     assert ("llama_cpp" in result) != bool(result["not_examined"])

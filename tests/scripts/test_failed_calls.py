@@ -58,8 +58,8 @@ def run(n):
     return reply.value[0]
 """,
     "chat.py": """
-from course_utils.chat import Decoder
-decoder = Decoder(Path("chat.xml"))
+from course_utils.chat import InOpenVino
+decoder = InOpenVino(Path("chat.xml"))
 run = lambda n: decoder.read([n])
 """,
     "classify.py": """
