@@ -216,7 +216,6 @@ def test_padding_that_pytorch_skips_is_explained_and_the_fix_works(tmp_path):
         ("inputs = other_inputs = {'y': inputs['x'], 'x': inputs['x']}", "another parameter"),
         ("runtimes = 'OpenVINO'", "runtimes must be a list"),
         ("runtimes = ['onnxruntime']", "but it is ['onnxruntime']"),
-        ("runtimes, calibration = ['ONNX Runtime'], [inputs]", "which runtimes leaves out"),
         ("output_names = ['a', 'b']", "output_names has 2 names"),
         ("output_names = ['x']", "so has an input"),
         ("1 / 0", "ZeroDivisionError"),
@@ -280,7 +279,15 @@ def test_the_quality_of_a_constant_answer():
 def test_the_earlier_choice_stays_within_noise(second_ms, warning, earlier, chosen):
     times = {"a": 2.0, "b": second_ms}
     race = Benchmark({name: Timing([[ms]] * 6) for name, ms in times.items()}, warning)
-    assert speed._chosen(race, [Version(name, None) for name in times], earlier).name == chosen
+    versions = [Version(name, None) for name in times]
+    assert speed._chosen(race, versions, versions, earlier).name == chosen
+
+
+@pytest.mark.parametrize(("int8_ms", "chosen"), [(1.99, "float"), (1.5, "INT8")])
+def test_a_lossy_version_must_win_by_more_than_the_noise(int8_ms, chosen):
+    race = Benchmark({"float": Timing([[2.0]] * 6), "INT8": Timing([[int8_ms]] * 6)})
+    versions = [Version("float", None), Version("INT8", None, is_lossy=True)]
+    assert speed._chosen(race, versions, versions[:1], "").name == chosen
 
 
 @pytest.mark.parametrize("layer", ["LSTM(4, 4, batch_first=True, bidirectional=True)", "GRU(4, 4)"])

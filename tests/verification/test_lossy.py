@@ -5,9 +5,12 @@ from onnx_verify.verification import routine
 from onnx_verify.verification.job import Job
 from onnx_verify.verification.verdict.trouble import Trouble
 
+import numpy as np
 import pytest
 import torch
 from modules import said, verify
+from onnx.reference import ReferenceEvaluator
+from onnxruntime import InferenceSession
 from onnxruntime.quantization import quantize_dynamic
 from torch import nn
 
@@ -27,6 +30,12 @@ def test_a_users_own_int8_file(tmp_path):
             value.shape = None if value.is_initializer() else value.shape
     program.save(exact)
     quantize_dynamic(exact, file)
+    wide = {"input": 3 * np.random.default_rng(0).normal(size=(200, 16)).astype(np.float32)}
+    by_definition = ReferenceEvaluator(str(file)).run(None, wide)[0]
+    overflows = not np.allclose(InferenceSession(file).run(None, wide)[0], by_definition, atol=0.1)
+    assert ("reduce_range=True" in said(onnx_verify.examine(file, wide))) == overflows
+
+    quantize_dynamic(exact, file, reduce_range=True)
     settings = {"other_inputs": {"input": 3 * torch.randn(200, 16)}, "original": model}
     settings |= {"out": tmp_path / "out", "quality": "labels", "min_quality": 0.9}
 

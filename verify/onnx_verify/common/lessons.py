@@ -66,6 +66,7 @@ WRONG_EXPORT = _in_09("When the export is the suspect")
 DOCTOR = _in_09("The doctor asks these questions for you")
 
 _in_10 = partial(Lesson, "10_int8_quantization")
+TWO_CPUS = _in_10("One INT8 file, two CPUs, two accuracies")
 METRIC = _in_10("Choose a metric for the quality")
 STAY_FLOAT = _in_10("Some tensors must stay float")
 BAD_CALIBRATION = _in_10("Bad calibration raises no error")

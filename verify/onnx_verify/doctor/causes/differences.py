@@ -7,7 +7,15 @@ from onnx import AttributeProto, NodeProto
 
 from ...common.findings import Cause
 from ...common.graphs import subgraphs
-from ...common.lessons import ARITHMETIC, BOTH_RIGHT, EMPTY_RESULTS, NODE_ALONE, REPAIR, TYPES
+from ...common.lessons import (
+    ARITHMETIC,
+    BOTH_RIGHT,
+    EMPTY_RESULTS,
+    NODE_ALONE,
+    REPAIR,
+    TWO_CPUS,
+    TYPES,
+)
 from ...common.runtimes import OV, REFERENCE
 from ..naming import labels
 from ..probes.locate import Suspect
@@ -119,6 +127,20 @@ def integer_overflow(suspect: Suspect) -> Cause | None:
     return None
 
 
+def int8_sums(suspect: Suspect) -> Cause | None:
+    """Give the weights 7 bits, and see whether the runtimes then agree."""
+    if suspect.node.op_type not in ("MatMulInteger", "ConvInteger"):
+        return None
+    name, weights = suspect.node.input[1], suspect.inputs[1]
+    if weights.dtype != np.int8 or not suspect.agrees(other={name: weights // 2}):
+        return None
+    explanation = (
+        "With weights of 7 bits the runtimes agree. With 8 bits, sums of products overflow on an "
+        "x86 CPU without VNNI."
+    )
+    return Cause(explanation, "Quantize again, with reduce_range=True.", TWO_CPUS)
+
+
 def _without(node: NodeProto, names: tuple[str, ...]) -> NodeProto:
     changed = NodeProto()
     changed.CopyFrom(node)
@@ -166,6 +188,7 @@ CAUSES = [
     sequence_lengths,
     empty_input,
     integer_overflow,
+    int8_sums,
     an_attribute,
 ]
 
