@@ -115,7 +115,8 @@ def race_model(task: Task, folder: Path, peers: list[str], rounds: int) -> Resul
         verdict = {"quality": quality, "meets_quality": meets, "batch_independent": is_independent}
         return verdict | {"eligible": meets and is_independent}
 
-    verdicts, result = {name: judged(name, side) for name, side in sides.items()}, {}
+    verdicts = {name: judged(name, side) for name, side in sides.items()}
+    result: Result = {}
     for size, feed in feeds.items():
         verdicts["shipped"] = judged("shipped", shipped[size]) | facts[size]
         calls = {n: partial(side, feed) for n, side in (sides | {"shipped": shipped[size]}).items()}

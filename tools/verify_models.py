@@ -11,6 +11,7 @@ from typing import Any
 
 import course_utils as cu
 from onnx_verify.run_model import Arrays
+from onnx_verify.verification.given.settings import Measure
 
 import numpy as np
 import timm
@@ -28,7 +29,7 @@ RATE = 16_000
 @dataclass
 class Task:
     module: nn.Module
-    quality: str
+    quality: Measure
     small: Arrays
     large: Arrays
     tests: list[Arrays]  # for the quality. No calibration input is among them.
@@ -58,7 +59,7 @@ def _sentence_vector(result: Any, inputs: Any) -> torch.Tensor:
 # Photos
 
 
-def _on_photos(module: nn.Module, name: str, quality: str, is_transformer: bool) -> Task:
+def _on_photos(module: nn.Module, name: str, quality: Measure, is_transformer: bool) -> Task:
     def batches(photos: list[str], count: int, size: int) -> list[Arrays]:
         crops = cu.photo_batch(*cu.photo_crops(photos, count))
         return [{name: crops[start : start + size]} for start in range(0, count, size)]
@@ -92,7 +93,7 @@ def _reviews() -> list[str]:
     return reviews
 
 
-def on_texts(name: str, kind: Any, pick: Callable[..., Any], quality: str) -> Task:
+def on_texts(name: str, kind: Any, pick: Callable[..., Any], quality: Measure) -> Task:
     tokenizer, names = transformers.AutoTokenizer.from_pretrained(name), ["input_ids"]
     names.append("attention_mask")
 
@@ -128,7 +129,7 @@ def _on_speech(
     module: nn.Module,
     name: str,
     features: Callable[[np.ndarray], np.ndarray],
-    quality: str,
+    quality: Measure,
     large: tuple[int, float],
     *,
     is_transformer: bool = True,

@@ -4,6 +4,7 @@ import json
 import runpy
 
 import onnx_verify
+from onnx_verify.common.graphs import keeping_small_constants
 from onnx_verify.verification.job import Job
 from onnx_verify.verification.versions import recipes, speed
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from modules import verify
+from onnxscript.rewriter._pattern_ir import Constant
 from torch import nn
 
 ROWS, DYNAMIC = "ONNX Runtime INT8 rows", "ONNX Runtime INT8 dynamic"
@@ -123,3 +125,10 @@ def test_fixed_shapes_serve_the_usual_input_and_others_still_work(run, tmp_path,
 def test_a_tiny_model_skips_what_cannot_help(tmp_path):
     result = verify(tmp_path, **QUALITY)
     assert result and result.skipped == [recipe.name for recipe in recipes.RECIPES]
+
+
+def test_a_rewrite_pattern_that_was_made_during_verify_works_in_a_later_export():
+    with keeping_small_constants():
+        pattern = Constant(0.0, abs_tol=1e-8)
+        assert pattern._abs_tol == 0
+    assert pattern._abs_tol == 1e-8

@@ -108,4 +108,6 @@ def _read_side_files(model: ModelProto, path: Path) -> None:
 def keeping_small_constants() -> AbstractContextManager[object]:
     """onnxscript's optimiser takes 1e-8 for zero, and would remove eps from x / (norm + eps)."""
     tolerance = "onnxscript.rewriter._pattern_ir.Constant._abs_tol"
-    return mock.patch(tolerance, mock.PropertyMock(return_value=0), create=True)
+    # A pattern that is made meanwhile, by a first import, needs its own value afterwards.
+    zero = property(lambda _: 0, lambda pattern, value: vars(pattern).update(_abs_tol=value))
+    return mock.patch(tolerance, zero, create=True)
