@@ -29,14 +29,16 @@ class Side(Protocol):
 class InGenerate:
     model: Any
     options: dict[str, Any] = field(default_factory=dict)
+    caches: dict[int, Any] = field(default_factory=dict)  # by their fixed size
 
     def write(self, prompt: list[int], count: int) -> tuple[float, float]:
         moments: list[float] = []  # a streamer is given the prompt, and then what each call wrote
         clock = SimpleNamespace(put=lambda _: moments.append(time.perf_counter()), end=lambda: None)
-        if "cache" in self.options:
-            self.options["cache"].reset()
-        start = time.perf_counter()
         options = {"min_new_tokens": count, "streamer": clock, **self.options}
+        if fitting := [size for size in self.caches if size >= len(prompt) + count]:
+            options["cache"] = cache = self.caches[min(fitting)]
+            cache.reset()
+        start = time.perf_counter()
         if len(chapter.generate_in_torch(self.model, prompt, count, **options)) < count:
             raise RuntimeError("generate() stopped early, so its rate would be too high.")
         return moments[1] - start, moments[-1] - start
@@ -65,8 +67,8 @@ def in_torch_compile(model: Any) -> InGenerate:
         return (step if input_ids.shape[1] == 1 else model.forward)(input_ids, **others)
 
     twin.forward = forward
-    cache = transformers.StaticCache(model.config, max_cache_len=2112)
-    return InGenerate(twin, {"cache": cache})
+    caches = {n: transformers.StaticCache(model.config, max_cache_len=n) for n in (576, 2112)}
+    return InGenerate(twin, caches=caches)
 
 
 @dataclass
