@@ -256,7 +256,10 @@ def check_guesses(answer: Answer) -> None:
         with trying(case, {"unpack": "Return two things: the tokens, and the cache."}):
             tokens, present = answer(run, token, list(guesses), past)
             lengths = [array.shape[2] for array in present]
+            is_nested = np.ndim(tokens) > 1
         run.require_consecutive_positions()
+        if is_nested:
+            raise Mistake("Each token must be one number. The logits have a batch axis: use [0].")
         require_equal(case, _as_lists(tokens), true[: right + 1], hint)
         _, wanted = after_reading([*prompt, token, *true[:right]], case)
         advice = "Keep the old tokens, `token` and the right guesses, in every array of the cache."

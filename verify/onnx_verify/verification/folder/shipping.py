@@ -32,8 +32,10 @@ def _report(result: Result, release: Release) -> str:
 def _requirements(manifest: Record) -> str:
     chosen = manifest["versions"][manifest["chosen"]]["requires"]
     others = {line for one in manifest["versions"].values() for line in one["requires"]} - {*chosen}
-    lines = [f"# For the chosen version, {manifest['chosen']}:", *chosen, "# For the others:"]
-    return "\n".join([*lines, *(f"# {line}" for line in sorted(others)), ""])
+    lines = [f"# For the chosen version, {manifest['chosen']}:", *chosen]
+    if others:
+        lines += ["# For the others:", *(f"# {line}" for line in sorted(others))]
+    return "\n".join([*lines, ""])
 
 
 def ship(result: Result, release: Release, out: Path) -> None:
