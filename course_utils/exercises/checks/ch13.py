@@ -259,7 +259,8 @@ def check_guesses(answer: Answer) -> None:
             is_nested = np.ndim(tokens) > 1
         run.require_consecutive_positions()
         if is_nested:
-            raise Mistake("Each token must be one number. The logits have a batch axis: use [0].")
+            advice = "Each token must be one number. The logits have a batch axis: use logits[0]."
+            raise Mistake(case, f"tokens of shape {np.shape(tokens)}", "a flat list", advice)
         require_equal(case, _as_lists(tokens), true[: right + 1], hint)
         _, wanted = after_reading([*prompt, token, *true[:right]], case)
         advice = "Keep the old tokens, `token` and the right guesses, in every array of the cache."
