@@ -179,7 +179,9 @@ def tokenized(tokenizer: Tokenizer, texts: list[str], limits: Mapping[str, int])
     return rows
 
 
-def as_answer(vectors: list[Any], tokens: int, encoding: str | None, name: str) -> JSONResponse:
+def as_answer(
+    vectors: list[np.ndarray], tokens: int, encoding: str | None, name: str
+) -> JSONResponse:
     def encoded(vector: np.ndarray) -> Any:
         return base64.b64encode(vector).decode() if encoding == "base64" else vector.tolist()
 

@@ -94,10 +94,8 @@ def compare(sides: dict[str, Side], tokenizer: Any, rounds: int) -> Result:
 
 def build_sides(model: Any, tokenizer: Any, folder: Path, steps: bool) -> dict[str, Side]:
     config, greedily = model.config, chapter.continue_greedily
-    in_place, final = (
-        chapter.export_in_place(model, folder / "in_place.onnx"),
-        folder / "model.onnx",
-    )
+    in_place = chapter.export_in_place(model, folder / "in_place.onnx")
+    final = folder / "model.onnx"
     prompts = [chapter.as_prompt(tokenizer, question) for question in chapter.QUESTIONS]
     cu.quantize_rows(in_place, final, [chapter.in_place_inputs(config, one) for one in prompts])
     decoder = chapter.InPlaceDecoder(final, config)
@@ -129,10 +127,8 @@ def measure(options: argparse.Namespace, folder: Path, stack: ExitStack) -> Resu
         weights, dtype=torch.float32, **shortened
     )
     print("Exporting and compressing, which takes a few minutes")
-    tokenizer, threads = (
-        transformers.AutoTokenizer.from_pretrained(weights),
-        torch.get_num_threads(),
-    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(weights)
+    threads = torch.get_num_threads()
     with cu.quiet():
         sides = build_sides(model.eval(), tokenizer, folder, options.steps)
 

@@ -1,6 +1,6 @@
 """The OpenVINO side of language_benchmark.py: chapter 13's stateful model, at its fastest.
 
-It has two changes beyond the chapter. Together they make a decode step about a fifth faster.
+It has two changes beyond the chapter. `--steps` measures what they gain together.
 """
 
 from collections import defaultdict
