@@ -37,7 +37,7 @@ LIMITS = {"body_bytes": 200_000, "texts_per_request": 64, "tokens_per_text": 256
 BATCH_TEXTS, BATCH_TOKENS = 8, 256  # in one batch at most, padding included
 LIKENESS = 0.1  # the lengths in a batch differ from the first one by this share at most
 LENGTHS = (8, 12, 16, 20, 24, 28, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 384, 512)
-MIN_COSINE = 0.98  # the self-check has odd texts, on which INT8 is least exact
+MIN_COSINE, MIN_COSINE_IF_LOSSY = 0.99, 0.98  # INT8 is least exact on the self-check's odd texts
 
 Worker = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from ids and mask to embeddings
 
@@ -345,15 +345,22 @@ def openvino_workers(xml: Path, float32: bool, threads: int) -> list[Worker]:
     return [with_few_lengths(ModelWorker(model, names)) for _ in range(streams)]
 
 
+def choose_version(manifest: dict[str, Any], float32: bool) -> str:
+    """The version that `verify` chose, or the one in float32 that needs the same runtime."""
+    versions, chosen = manifest["versions"], manifest["chosen"]
+    if not float32:
+        return chosen
+    for name, version in versions.items():
+        if version["requires"] == versions[chosen]["requires"] and not version["lossy"]:
+            return name
+    raise ValueError("The folder was verified with `lossy`, so it has no version in float32.")
+
+
 def verified_workers(folder: Path, float32: bool, threads: int) -> list[Worker]:
     """In ONNX Runtime, single-threaded workers share one model. OpenVINO gets one worker."""
     manifest = json.loads((folder / "manifest.json").read_bytes())
-    versions, version = manifest["versions"], manifest["chosen"]
-    needs = versions[version]["requires"]
-    if float32:
-        exact = (n for n, one in versions.items() if one["requires"] == needs and not one["lossy"])
-        version = next(exact, version)  # a folder that was verified with `lossy` has none
-    is_shared = versions[version]["file"].endswith(".onnx")
+    version = choose_version(manifest, float32)
+    is_shared = manifest["versions"][version]["file"].endswith(".onnx")
     load = runpy.run_path(str(folder / "run_model.py"))["load"]
     model = load(version, threads=1 if is_shared else threads or None)
     print(f"Loaded the version {version} of {folder.name}.")
@@ -379,7 +386,15 @@ def load_workers(folder: Path, float32: bool = False, threads: int = 0) -> list[
     return (verified_workers if model.is_dir() else openvino_workers)(model, float32, threads)
 
 
-def check(folder: Path, tokenizer: Tokenizer, worker: Worker) -> None:
+def least_cosine(folder: Path, float32: bool) -> float:
+    if not (model := find_model(folder)).is_dir():
+        return MIN_COSINE
+    manifest = json.loads((model / "manifest.json").read_bytes())
+    is_lossy = manifest["versions"][choose_version(manifest, float32)]["lossy"]
+    return MIN_COSINE_IF_LOSSY if is_lossy else MIN_COSINE
+
+
+def check(folder: Path, tokenizer: Tokenizer, worker: Worker, float32: bool = False) -> None:
     """Compare with the embeddings that PyTorch gave for a few texts."""
     known = json.loads((folder / "expected.json").read_bytes())
     vectors = worker(*padded([tokenizer.encode(text).ids for text in known]))
@@ -390,10 +405,10 @@ def check(folder: Path, tokenizer: Tokenizer, worker: Worker) -> None:
             f"but the model's first output is {found[0]} {found[1]}."
         )
     errors = np.square(vectors - expected).sum(axis=1) / np.square(expected).sum(axis=1)
-    cosine = 1 - errors.max() / 2
-    if not cosine >= MIN_COSINE:  # also true for NaN. Vectors of a wrong norm fail too.
+    cosine, least = 1 - errors.max() / 2, least_cosine(folder, float32)
+    if not cosine >= least:  # also true for NaN. Vectors of a wrong norm fail too.
         raise ValueError(
-            f"The self-check failed. It needs a cosine of {MIN_COSINE} to the expected vectors.\n"
+            f"The self-check failed. It needs a cosine of {least} to the expected vectors.\n"
             "A file is wrong or damaged. Copy the whole folder again.\n"
             f"The worst cosine is {cosine:.3f}."
         )
@@ -413,12 +428,12 @@ def checked_workers(
     """Workers that pass the self-check: as fast as the model allows, or else in float32."""
     workers = load_workers(folder, float32, threads)
     try:
-        check(folder, tokenizer, workers[0])
+        check(folder, tokenizer, workers[0], float32)
     except ValueError:
         if float32:
             raise
+        print("The self-check failed with the fastest version, so float32 is tried.", flush=True)
         workers = checked_workers(folder, tokenizer, True, threads)
-        print("With fewer bits the self-check fails on this CPU, so float32 is used.")
     return workers
 
 

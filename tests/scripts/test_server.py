@@ -388,6 +388,25 @@ def test_the_self_check_notices(deployment, fault):
         server.check(deployment, tokenizer, faulty)
 
 
+def test_only_a_lossy_version_may_be_less_exact(deployment, with_xml):
+    known = json.loads((deployment / "expected.json").read_bytes())
+    shorter = 0.83 * np.array([*known.values()], np.float32)  # this counts as a cosine of 0.986
+    tokenizer = server.load_tokenizer(deployment)
+    server.check(deployment, tokenizer, lambda *_: shorter)
+    for folder, float32 in ((deployment, True), (with_xml, False)):
+        with pytest.raises(ValueError, match="cosine of 0.99 "):
+            server.check(folder, tokenizer, lambda *_: shorter, float32)
+
+
+def test_float32_is_refused_where_every_version_is_lossy(deployment):
+    manifest = json.loads((deployment / "mini" / "manifest.json").read_bytes())
+    assert server.choose_version(manifest, float32=True) == "ONNX Runtime"
+    for version in manifest["versions"].values():
+        version["lossy"] = True
+    with pytest.raises(ValueError, match="no version in float32"):
+        server.choose_version(manifest, float32=True)
+
+
 def test_turns_to_float32_where_the_default_precision_fails(deployment, monkeypatch):
     exact = server.load_workers(deployment, float32=True)
     monkeypatch.setattr(server, "load_workers", lambda _, f32, threads: exact if f32 else [zeros])
