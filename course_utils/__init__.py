@@ -24,6 +24,7 @@ watch_for_interrupted_imports()  # before NumPy loads
 from onnx_verify.common.comparison import compare
 from onnx_verify.common.messages import quiet
 from onnx_verify.common.timing import Benchmark, Timing, warn_if_busy
+from onnx_verify.run_model import int8_is_exact
 from onnx_verify.verification.export.recurrent import reset_recurrent_export
 
 from .detections.boxes import ap50, draw_boxes
@@ -48,7 +49,6 @@ from .measuring.comparison import expect_close, expect_different
 from .measuring.failures import attempt, expect_failure, expect_warning
 from .measuring.hosting import serving, serving_script
 from .measuring.isolation import in_new_process
-from .measuring.overflow import int8_is_exact
 from .measuring.timing import benchmark
 from .measuring.traffic import answered_per_second, closed_loop, open_loop, post
 from .paths import new_file, scratch

@@ -103,7 +103,7 @@ def test_nothing_is_lost_and_check_notices_each_change(tmp_path):
 def test_int8_is_shipped_only_while_it_meets_the_measure(tmp_path):
     good = verify(tmp_path, more=INT8.replace("SCALE", "1"))
     assert (tmp_path / "out/mine_int8.xml").exists(), good
-    assert good.versions[-1].items() >= {"name": "OpenVINO INT8", "shipped": True}.items()
+    assert {row["name"]: row["shipped"] for row in good.versions}["OpenVINO INT8"]
     stricter = verify(tmp_path, more=INT8.replace("SCALE", "1"), min_quality=1.1, check=True)
     assert stricter.verdict == "failed"
     bad = verify(tmp_path, more=INT8.replace("SCALE", "255"))

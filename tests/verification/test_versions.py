@@ -1,10 +1,15 @@
 """Which faster versions verify makes, admits and ships. A test says which one is the fastest."""
 
 import json
+import os
+import platform
 import runpy
+import subprocess
+import sys
 
 import onnx_verify
 from onnx_verify.common.graphs import keeping_small_constants
+from onnx_verify.verification import routine
 from onnx_verify.verification.job import Job
 from onnx_verify.verification.versions import recipes, speed
 
@@ -16,7 +21,7 @@ from onnxscript.rewriter._pattern_ir import Constant
 from torch import nn
 
 ROWS, DYNAMIC = "ONNX Runtime INT8 rows", "ONNX Runtime INT8 dynamic"
-FUSED = "ONNX Runtime fused"
+FUSED, FOR_VNNI = "ONNX Runtime fused", "OpenVINO INT8 for VNNI"
 ONLY_ORT = {"runtimes": ["ONNX Runtime"]}
 QUALITY = {"quality": "cosine", "min_quality": 0.99}
 
@@ -62,7 +67,7 @@ def test_the_fastest_good_version_is_shipped_and_no_other_new_one(run, tmp_path)
     result = run(Wide(), {DYNAMIC: 1, ROWS: 2}, **options)
     assert (result.chosen, remarks(result)[DYNAMIC]) == (ROWS, "depends on its batch")
     assert remarks(result)["OpenVINO INT8 rows"] == "good, not chosen"
-    assert {recipe.name for recipe in recipes.RECIPES} - {*remarks(result)} == {FUSED}
+    assert {one.name for one in recipes.RECIPES} - {*remarks(result), FOR_VNNI} == {FUSED}
     assert result.skipped == [FUSED]
     models = {file.name for file in tmp_path.iterdir() if file.suffix in (".onnx", ".xml")}
     assert models == {"mine.onnx", "mine.xml", "mine_int8.xml", "mine_fast.onnx"}
@@ -78,6 +83,34 @@ def test_the_fastest_good_version_is_shipped_and_no_other_new_one(run, tmp_path)
     stricter = run(Wide(), {ROWS: 2}, **ONLY_ORT, quality="cosine", min_quality=0.9999999)
     assert (stricter.chosen, remarks(stricter)[ROWS]) == ("ONNX Runtime", "below min_quality")
     assert not list(tmp_path.glob("mine_fast*"))
+
+
+@pytest.mark.skipif("x86" not in platform.machine(), reason="the limit is for x86 CPUs")
+def test_a_version_from_a_newer_cpu_is_right_on_an_older_one(run, tmp_path, monkeypatch):
+    real_admit, module, fastest = routine.admit, Wide(), f"{FOR_VNNI}, bf16"
+
+    def admit(job):
+        job.cpu |= {"precision": "bf16", "int8_is_exact": True}
+        return real_admit(job)
+
+    monkeypatch.setattr(routine, "admit", admit)
+    module.inner.weight.data[:96] = 0.1  # the largest weights, so that large inputs overflow
+    calibration = [{"x": torch.randn(1, 6, 64)} for _ in range(10)]
+    options = QUALITY | {"calibration": calibration, "runtimes": ["OpenVINO"]}
+    assert run(module, {fastest: 1}, **options).chosen == fastest
+
+    def answer_with_avx2():
+        call = "run_model.load()({'x': numpy.full((2, 5, 64), 2.0)}).popitem()[1][0, 0, 0]"
+        command = [sys.executable, "-c", f"import numpy, run_model; print({call})"]
+        limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+        return float(subprocess.check_output(command, cwd=tmp_path, env=limited))
+
+    right = pytest.approx(module(torch.full((64,), 2.0))[0].item(), rel=0.03)
+    assert answer_with_avx2() == right
+    manifest = json.loads((tmp_path / "manifest.json").read_bytes())
+    del manifest["versions"][fastest]["can_overflow"]
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    assert answer_with_avx2() != right
 
 
 def test_dynamic_int8_may_win_where_the_module_mixes_its_batch_too(run):

@@ -35,6 +35,11 @@ INCOMING = ".incoming"  # holds the files of a new release until each is moved t
 _TEXT_FILES = (".py", ".txt", ".xml")
 _FUNCTIONS = {"abs": abs, "float": float, "max": max, "min": min, "round": round, "math": math}
 _KINDS = {"f": "floats", "i": "integers", "u": "integers", "b": "booleans", "c": "complex numbers"}
+_INT8_AS_FLOATS = {  # OpenVINO then rounds the numbers as before, but multiplies them in float32
+    "LP_TRANSFORMS_MODE": False,
+    "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+    "INFERENCE_PRECISION_HINT": "f32",
+}
 
 
 # The files
@@ -152,6 +157,24 @@ def openvino_call(model: Any, settings: Record) -> Run:
     return run
 
 
+def int8_is_exact(weight: int = 127) -> bool:
+    """Run the largest pair of 8-bit products in OpenVINO. Without VNNI, their sum overflows.
+
+    This is an experiment and not a look at the CPU's flags, so it follows ONEDNN_MAX_CPU_ISA too.
+    """
+    import openvino as ov
+    import openvino.opset13 as operators
+
+    shape, low, high = (1, 2, 1, 1), np.float32(0), np.float32(255)
+    x = operators.parameter(list(shape), np.float32)
+    pixels = operators.fake_quantize(x, low, high, low, high, levels=256)
+    stored = operators.convert(operators.constant(np.full(shape, weight, np.int8)), "f32")
+    weights = operators.multiply(stored, np.float32(0.5))
+    y = operators.convolution(pixels, weights, [1, 1], [0, 0], [0, 0], [1, 1])
+    run = openvino_call(ov.Model([y], [x]), {"INFERENCE_PRECISION_HINT": "f32"})
+    return bool(run({"x": np.full(shape, high)})[0].item() == 255 * weight)
+
+
 def _in_openvino(
     version: Record, read: Read, threads: int, watched: list[str], measured: list[str]
 ) -> Run:
@@ -171,6 +194,8 @@ def _in_openvino(
     settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads}
     if "group_size" in version:
         settings["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = version["group_size"]
+    if version.get("can_overflow") and not int8_is_exact():
+        settings |= _INT8_AS_FLOATS
     if not (shapes := version.get("shapes")):
         return openvino_call(model, settings)
     fixed = model.clone()

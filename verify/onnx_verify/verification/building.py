@@ -102,37 +102,25 @@ def weights(source: Path, target: Path, _: Samples) -> None:
     ov.save_model(model, target, compress_to_fp16=False)
 
 
-def with_nncf(source: Path, target: Path, samples: Samples, model_type: str | None = None) -> None:
+def with_nncf(
+    source: Path, target: Path, samples: Samples, model_type: str | None, can_overflow: bool
+) -> None:
+    """Unless it `can_overflow`, the weights get 7 bits, which is exact without VNNI too."""
     import nncf
 
+    fix = nncf.OverflowFix.DISABLE if can_overflow else nncf.OverflowFix.ENABLE
     model = openvino_core().read_model(source)
     quantized = nncf.quantize(
         model,
         nncf.Dataset([in_input_order(model.inputs, sample) for sample in samples]),
         subset_size=len(samples),
         model_type=nncf.ModelType(model_type) if model_type else None,
-        # Weights of 7 bits, so that the file is as accurate on a CPU without VNNI.
-        advanced_parameters=nncf.AdvancedQuantizationParameters(
-            overflow_fix=nncf.OverflowFix.ENABLE
-        ),
+        advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=fix),
     )
     ov.save_model(quantized, target, compress_to_fp16=False)
 
 
-def transformer_with_nncf(source: Path, target: Path, samples: Samples) -> None:
-    with_nncf(source, target, samples, "transformer")
-
-
-METHODS: dict[str, Callable[[Path, Path, Samples], None]] = {
+METHODS: dict[str, Callable[..., None]] = {
     method.__name__: method
-    for method in (
-        fuse,
-        dynamic,
-        static,
-        rows,
-        rows_for_openvino,
-        weights,
-        with_nncf,
-        transformer_with_nncf,
-    )
+    for method in (fuse, dynamic, static, rows, rows_for_openvino, weights, with_nncf)
 }

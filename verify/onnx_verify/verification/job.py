@@ -38,17 +38,20 @@ class Version(NamedTuple):
     is_lossy: bool = False
     group_size: int = 0  # OpenVINO gives so many activations one scale, if the weights are INT8
     shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()  # of inputs that get a model of their own
+    can_overflow: bool = False  # its weights use all 8 bits, which is right only with VNNI
 
     @classmethod
     def of_record(cls, name: str, record: Record, folder: Path) -> "Version":
         shapes = tuple((key, tuple(shape)) for key, shape in record.get("shapes", {}).items())
         file, group_size = folder / record["file"], record.get("group_size", 0)
-        return cls(name, file, record["precision"], record["lossy"], group_size, shapes)
+        options = (group_size, shapes, record.get("can_overflow", False))
+        return cls(name, file, record["precision"], record["lossy"], *options)
 
     @property
     def record(self) -> Record:
         """What run_model needs to open it."""
         options = {"group_size": self.group_size, "shapes": dict(self.shapes)}
+        options["can_overflow"] = self.can_overflow
         given = {key: value for key, value in options.items() if value}
         return {"file": self.file.name, "precision": self.precision, **given}
 
@@ -83,7 +86,7 @@ class Job:
     exact: list[Version] = field(default_factory=list)
     rules: Record = field(default_factory=dict)  # the manifest's entries that check a call
     limits: list[Limit] = field(default_factory=list)
-    cpu: dict[str, str] = field(default_factory=dict)  # its "name", and its default "precision"
+    cpu: Record = field(default_factory=dict)  # as worker.describe_cpu gives it
     losses: list[float] = field(default_factory=list)  # with `lossy`, errors that were good enough
     slow_runtime: str = ""  # far too slow to be timed
     stored: Record | None = None  # for `--check`, the folder's manifest

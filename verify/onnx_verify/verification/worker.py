@@ -17,6 +17,7 @@ from ..run_model import (
     Arrays,
     Record,
     in_input_order,
+    int8_is_exact,
     open_version,
     openvino_core,
     read_file,
@@ -74,16 +75,17 @@ def convert(path: str) -> None:
     ov.save_model(model, Path(path).with_suffix(".xml"), compress_to_fp16=False)
 
 
-def describe_cpu() -> dict[str, str]:
-    """Its name, and the type in which OpenVINO computes on it by default."""
+def describe_cpu() -> Record:
+    """Its name, the type in which OpenVINO computes on it by default, and what its INT8 can do."""
     core = openvino_core()
     return {
         "name": core.get_property("CPU", "FULL_DEVICE_NAME").strip(),
         "precision": core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name(),
+        "int8_is_exact": int8_is_exact(),
     }
 
 
-def build(method: str, path: str, target: str, feed: Arrays) -> None:
+def build(method: str, path: str, target: str, feed: Arrays, **options: Any) -> None:
     """`feed` holds all samples for calibration, with names such as "0/image"."""
     from .building import METHODS  # its libraries take a second to load
 
@@ -91,7 +93,7 @@ def build(method: str, path: str, target: str, feed: Arrays) -> None:
     for key, array in feed.items():
         number, _, name = key.partition("/")
         samples.setdefault(number, {})[name] = array
-    METHODS[method](Path(path), Path(target), list(samples.values()))
+    METHODS[method](Path(path), Path(target), list(samples.values()), **options)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The faster versions, and what each needs. `building` has the methods that make them."""
 
 import importlib.util
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from ...common.child import Reply
 from ...common.findings import Cause
 from ...common.lessons import METRIC
 from ...common.runtimes import ORT, OV
+from ...run_model import Record
 from ..agreement.quality import constant_score
 from ..job import Job, Version
 from ..verdict.ledger import Agreed, NotRun, Outcome, Topic
@@ -34,12 +35,15 @@ class Recipe:
     kinds: tuple[Kind, ...] = ("linear",)  # the layers that it makes faster
     is_lossy: bool = True
     group_size: int = 0
+    can_overflow: bool = False
 
 
 FUSED = Recipe(f"{ORT} fused", "fuse", ORT, is_lossy=False)
 DYNAMIC = Recipe(f"{ORT} INT8 dynamic", "dynamic", ORT, ("linear", "recurrent"))
 STATIC = Recipe(f"{ORT} INT8 static", "static", ORT, ("linear", "convolutional"))
 WEIGHTS = Recipe(f"{OV} INT8 dynamic", "weights", OV, group_size=128)
+SEVEN_BITS = Recipe(INT8, "with_nncf", OV, ("linear", "convolutional"))
+EIGHT_BITS = replace(SEVEN_BITS, name=f"{INT8} for VNNI", can_overflow=True)
 RECIPES = (
     FUSED,  # first, as ONNX Runtime's other versions are made from it
     Recipe(f"{ORT} INT8 rows", "rows", ORT),
@@ -47,20 +51,24 @@ RECIPES = (
     STATIC,
     Recipe(f"{OV} INT8 rows", "rows_for_openvino", OV),
     WEIGHTS,
+    EIGHT_BITS,
 )
 
 
-def _build(job: Job, method: str, source: Path, target: Path) -> Reply:
+def _build(job: Job, recipe: Recipe, source: Path, target: Path) -> Reply:
     samples = enumerate(case.feed for case in job.calibration)
     feed = {f"{number}/{name}": array for number, one in samples for name, array in one.items()}
     seconds = 5 * job.child.timeout  # calibration runs the model many times
-    return job.ask("build", source, feed, seconds=seconds, method=method, target=target)
+    options: Record = {"method": recipe.method, "target": target}
+    if recipe in (SEVEN_BITS, EIGHT_BITS):
+        model_type = "transformer" if job.settings.model_type else None
+        options |= {"model_type": model_type, "can_overflow": recipe.can_overflow}
+    return job.ask("build", source, feed, seconds=seconds, **options)
 
 
 def _quantize(job: Job, target: Path) -> Outcome:
     job.say("quantizing to INT8")
-    method = "transformer_with_nncf" if job.settings.model_type else "with_nncf"
-    if reply := _build(job, method, job.onnx_path.with_suffix(".xml"), target):
+    if reply := _build(job, SEVEN_BITS, job.onnx_path.with_suffix(".xml"), target):
         return Agreed()
     fix = "Check calibration and model_type. Without calibration, the float model is verified."
     cause = Cause(f"Quantizing failed: {reply.error}", fix, METRIC)
@@ -94,9 +102,9 @@ def _can_judge_int8(job: Job) -> Outcome:
 
 def _lacking(admission: Admission, recipe: Recipe) -> str:
     job = admission.job
-    if recipe is STATIC and not job.calibration:
+    if recipe in (STATIC, EIGHT_BITS) and not job.calibration:
         return "Set calibration to allow it."
-    if recipe is WEIGHTS and not importlib.util.find_spec("nncf"):
+    if recipe in (WEIGHTS, EIGHT_BITS) and not importlib.util.find_spec("nncf"):
         return "Install NNCF to allow it."
     if recipe is DYNAMIC and not admission.batches.can_be_tested:
         return (
@@ -112,16 +120,16 @@ def _make(admission: Admission, recipe: Recipe, source: Path, target: Path) -> O
         return NotRun(because, is_needed=False)
     admission.job.say(f"trying {recipe.name}")
     target.parent.mkdir()
-    reply = _build(admission.job, recipe.method, source, target)
+    reply = _build(admission.job, recipe, source, target)
     return Agreed() if reply else NotRun(f"It could not be made: {reply.error}", is_needed=False)
 
 
 def _add_extra_versions(admission: Admission) -> None:
     job = admission.job
     layers, sources = survey(job.onnx_path), dict.fromkeys((ORT, OV), job.onnx_path)
-    wanted = [
-        one for one in RECIPES if one.runtime in {*job.settings.runtimes} - {job.slow_runtime}
-    ]
+    runtimes = {*job.settings.runtimes} - {job.slow_runtime}
+    wanted = [one for one in RECIPES if one.runtime in runtimes]
+    wanted = [one for one in wanted if job.cpu["int8_is_exact"] or not one.can_overflow]
     recipes = [one for one in wanted if _can_help(one, layers)]
     job.result.skipped = [one.name for one in wanted if one not in recipes]
     has_int8 = any(one.is_lossy for one in recipes)
@@ -135,10 +143,23 @@ def _add_extra_versions(admission: Admission) -> None:
         if not examine_optional(job, recipe.name, make):
             continue
         is_lossy = recipe.is_lossy or job.settings.lossy
-        version = Version(recipe.name, target, is_lossy=is_lossy, group_size=recipe.group_size)
+        version = Version(
+            recipe.name,
+            target,
+            is_lossy=is_lossy,
+            group_size=recipe.group_size,
+            can_overflow=recipe.can_overflow,
+        )
         admission.examine_extra(version)
         if recipe is FUSED and version in admission.good:
             sources[ORT] = target
+
+
+def _add_mixed_versions(admission: Admission) -> None:
+    """NNCF leaves some layers in float. They can use the CPU's 16-bit type, if it has one."""
+    if (default := admission.job.cpu["precision"]) != "f32":
+        for one in [one for one in admission.good if one.name in (INT8, EIGHT_BITS.name)]:
+            admission.examine_extra(one._replace(name=f"{one.name}, {default}", precision=default))
 
 
 def admit(job: Job) -> tuple[Admission, list[Version]]:
@@ -152,4 +173,5 @@ def admit(job: Job) -> tuple[Admission, list[Version]]:
     standard = admission.good[:]
     if job.ledger.is_clear:
         _add_extra_versions(admission)
+        _add_mixed_versions(admission)
     return admission, standard
