@@ -50,12 +50,17 @@ def in_openvino(model: ov.Model) -> Side:
     return lambda feed: request.infer(in_input_order(model.inputs, feed))[0]
 
 
+def quality_inputs(task: Task, feed: Arrays) -> list[Arrays]:
+    """The same for `verify` and for each peer. The first is the one that is timed."""
+    return [feed, *task.tests, task.small]
+
+
 def shipped_side(task: Task, feed: Arrays, out: Path) -> tuple[Side, Result]:
     started = time.monotonic()
     result = cu.verify(
         task.module,
         task.large,
-        [feed, *task.tests, task.small],
+        quality_inputs(task, feed),
         calibration=task.calibration,
         model_type="transformer" if task.is_transformer else None,
         quality=task.quality,
@@ -103,23 +108,25 @@ def race_model(task: Task, folder: Path, peers: list[str], rounds: int) -> Resul
         shipped[size], facts[size] = shipped_side(task, feed, folder / size)
     sides = {"pytorch": in_pytorch(task.module)}
     sides |= {name: make_peer(name, task, folder / "small" / "mine.onnx") for name in peers}
-    right = [[sides["pytorch"](feed)] for feed in task.tests]
 
-    def judged(name: str, side: Side) -> Result:
-        # The compiled module computes in float32, and would be compiled again for each shape.
-        tests = task.tests if name != "torch.compile" else [task.large]
-        truth = right if tests is task.tests else [[sides["pytorch"](task.large)]]
-        quality = measure(task.quality, [[side(feed)] for feed in tests], truth)
+    def judged(side: Side, tests: list[Arrays], right: list[list[np.ndarray]]) -> Result:
+        quality = measure(task.quality, [[side(feed)] for feed in tests], right[: len(tests)])
         is_independent = is_independent_of_batch(side, task.large)
         meets = quality >= MIN_QUALITY[task.quality]
         verdict = {"quality": quality, "meets_quality": meets, "batch_independent": is_independent}
         return verdict | {"eligible": meets and is_independent}
 
-    verdicts = {name: judged(name, side) for name, side in sides.items()}
     result: Result = {}
     for size, feed in feeds.items():
-        verdicts["shipped"] = judged("shipped", shipped[size]) | facts[size]
-        calls = {n: partial(side, feed) for n, side in (sides | {"shipped": shipped[size]}).items()}
+        tests, racing = quality_inputs(task, feed), sides | {"shipped": shipped[size]}
+        right = [[sides["pytorch"](one)] for one in tests]
+        # The compiled module computes in float32, and would be compiled again for each shape.
+        verdicts = {
+            name: judged(side, tests[:1] if name == "torch.compile" else tests, right)
+            for name, side in racing.items()
+        }
+        verdicts["shipped"] |= facts[size]
+        calls = {name: partial(side, feed) for name, side in racing.items()}
         timings = cu.benchmark(calls, rounds=rounds)
         print(timings)
         result[size] = {"warning": timings.warning}

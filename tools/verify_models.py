@@ -93,7 +93,23 @@ def _reviews() -> list[str]:
     return reviews
 
 
-def on_texts(name: str, kind: Any, pick: Callable[..., Any], quality: Measure) -> Task:
+def _news() -> list[str]:
+    """With many names. In plain texts, "no entity" for every token would reach the quality."""
+    people = ["Anna Berg", "Li Wei", "Carlos", "Priya Nair", "Tom Okafor"]
+    deeds = ["joined Siemens", "left the United Nations", "taught Japanese", "wrote to Oxfam"]
+    places = ["Paris", "New York", "Kenya", "Jordan", "Lake Geneva", "Washington", "Osaka"]
+    news = [f"{a} {b} in {c}." for a, b, c in itertools.product(people, deeds, places)]
+    np.random.default_rng(0).shuffle(news)
+    return news
+
+
+def on_texts(
+    name: str,
+    kind: Any,
+    pick: Callable[..., Any],
+    quality: Measure,
+    short_texts: Callable[[], list[str]] = _reviews,
+) -> Task:
     tokenizer, names = transformers.AutoTokenizer.from_pretrained(name), ["input_ids"]
     names.append("attention_mask")
 
@@ -102,9 +118,9 @@ def on_texts(name: str, kind: Any, pick: Callable[..., Any], quality: Measure) -
         return {name: arrays[name].astype(np.int64) for name in names}
 
     text = (cu.paths.ASSETS / "passages.txt").read_text(encoding="utf-8")
-    sentences, reviews = re.split(r"(?<=\.)\s+", text.strip()), _reviews()
-    calibration = [tokens([one]) for one in sentences[:14] + reviews[:14]]
-    held_out = sentences[14:] + reviews[14:]
+    sentences, short = re.split(r"(?<=\.)\s+", text.strip()), short_texts()
+    calibration = [tokens([one]) for one in sentences[:14] + short[:14]]
+    held_out = sentences[14:] + short[14:]
     tests = [tokens(held_out[start : start + 16]) for start in range(0, len(held_out), 16)]
     pages = [" ".join(sentences[start:]) for start in range(14, 46, 4)]
     small, large = tokens([sentences[20]]), tokens(pages, truncation=True, max_length=128)
@@ -218,6 +234,7 @@ HELD_BACK: dict[str, Callable[[], Task]] = {
         transformers.AutoModelForTokenClassification,
         _logits,
         "labels",
+        _news,
     ),
     "wav2vec2": wav2vec2,
 }
