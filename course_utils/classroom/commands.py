@@ -31,8 +31,8 @@ def _report(workspace: Path, changes: Changes) -> None:
         for update in updates:
             print(f"    Your earlier file is kept whole as {workspace / update.backup}")
     if renewed:
-        print("JupyterLab reloads an open chapter when you return to it. Restart its kernel then.")
-        print("In another editor, reload the chapter yourself before you save it again.")
+        print("If such a chapter is open, reload it before you save it, and restart its kernel.")
+        print("In JupyterLab, that is File > Reload Notebook from Disk.")
     if changes.outdated:
         print("These files hold your work, and the course has a newer version of them:")
         print(*(f"  {name}" for name in changes.outdated), sep="\n")

@@ -23,7 +23,7 @@ STAMP = "onnx_course"  # the key in a notebook's metadata that holds the version
 @dataclass(frozen=True)
 class Version:
     hash: str
-    # The hash of each cell, by its id and in the notebook's order
+    # The hash of each cell, by its id
     cells: dict[str, str] = field(default_factory=dict, compare=False)
 
 
@@ -59,25 +59,22 @@ def stamp(notebook: NotebookNode) -> None:
 
 
 def stamped_version(notebook: NotebookNode) -> Version | None:
-    """Saving sorts a stamp's cells by id, so here they take the order that they have now."""
     match notebook.metadata.get(STAMP):
         case {"hash": str(whole), "cells": dict(cells)}:
-            present = [cell.id for cell in notebook.cells if cell.get("id") in cells]
-            return Version(whole, dict.fromkeys(present, "") | cells)
+            return Version(whole, cells)
     return None
 
 
 def origin(notebook: NotebookNode, candidates: list[Version]) -> Version:
     """The version that the learner started from: by its stamp, or else by the cells in common."""
     theirs, stamped = notebook_version(notebook), stamped_version(notebook)
-    detailed = [one for one in candidates if one.cells]
     if theirs in candidates:
         return theirs
     if stamped:
-        return next((one for one in detailed if one == stamped), stamped)
+        return stamped
     cells = set(theirs.cells.values())
     # Of versions that fit equally well this takes the first, so that no correction is missed.
-    return max([UNKNOWN, *detailed], key=lambda one: len(cells & {*one.cells.values()}))
+    return max([UNKNOWN, *candidates], key=lambda one: len(cells & {*one.cells.values()}))
 
 
 def read_manifest(workspace: Path) -> dict[str, Version]:

@@ -1,5 +1,6 @@
 """The learner's copy of the course: find it, hand it out, and keep it up to date."""
 
+import itertools
 import json
 import os
 from contextlib import suppress
@@ -59,16 +60,28 @@ def _examine(target: Path, handed_out: list[Version], newest: Version) -> tuple[
     return base, was_run or versions.notebook_version(notebook) != base
 
 
-def _with_their_work(new: Fresh, target: Path, base: Version) -> tuple[bytes, list[str]]:
-    """The new version of a file that holds work, and what the learner must know about it."""
-    if new.notebook is None:
-        return new.content, ["Could not carry over your edits, as this file is not a notebook."]
+def _place_beside(target: Path, content: bytes) -> Path:
+    """For the earlier notebook. A run that was killed may have put it there already."""
+    suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    places = (target.with_stem(f"{target.stem}-before-update{suffix}") for suffix in suffixes)
+    return next(one for one in places if not one.exists() or one.read_bytes() == content)
+
+
+def _with_their_work(
+    new: Fresh, target: Path, seen: bytes, base: Version
+) -> tuple[bytes, list[str], Path | None]:
+    """A file's new version, what the learner must know, and a place for the old one if it stays."""
     try:
         theirs = read_notebook(target)
     except UnreadableNotebook:
-        return new.content, ["Could not carry over anything: your file is not a readable notebook."]
-    merged, remarks = carry_over(theirs, base, new.notebook)
-    return notebook_bytes(merged), remarks
+        theirs = None
+    if theirs is None or new.notebook is None:
+        return new.content, ["Could not carry over your edits: not a notebook, or damaged."], None
+    merged = carry_over(theirs, base, new.notebook)
+    beside = None if merged.is_whole else _place_beside(target, seen)
+    if beside:
+        merged.remarks.append(f"So your earlier notebook stays as {beside.name}, and still counts.")
+    return notebook_bytes(merged.notebook), merged.remarks, beside
 
 
 @dataclass(frozen=True)
@@ -141,10 +154,17 @@ class _Renewal:
         if not self.carry_work:
             self.changes.outdated.append(name)
             return False
-        content, remarks = _with_their_work(new, target, base)
+        content, remarks, beside = _with_their_work(new, target, seen, base)
         _keep(target, self.workspace / self.backups / name)
+        if beside:
+            save(beside, seen)
         self._remember(name, remarks)
-        save(target, content, in_place_of=seen)
+        try:
+            save(target, content, in_place_of=seen)
+        except Changed:
+            if beside:  # the next attempt keeps the newer file
+                beside.unlink()
+            raise
         return True
 
     def file(self, name: Path, handed_out: list[Version], new: Fresh) -> bool:

@@ -1,31 +1,33 @@
-"""What passed before an update passes after it, in real chapters of both releases."""
+"""An update breaks no chapter and loses no work, in real workspaces of every release."""
 
+import builtins
 import copy
 import itertools
 import json
 import zipfile
 from functools import cache
 from pathlib import Path
+from random import Random
 from types import SimpleNamespace
 
-from course_utils.classroom.carry_over import carry_over
-from course_utils.classroom.carry_over.dependencies import HEADING
+from course_utils.classroom.carry_over import LOST, carry_over
 from course_utils.classroom.course_files import fresh
 from course_utils.classroom.notebook_files import exercises_in, notebook_bytes, read_notebook
-from course_utils.classroom.versions import notebook_version, origin, released_versions
+from course_utils.classroom.versions import MANIFEST, Version, origin, released_versions
 from course_utils.classroom.workspace import renew
 
 import nbformat
 import pytest
 from answers import grade
 from chapters import ROOT, solution_code, tags
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from names import Names
+from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 MINE = "# mine"
-RELEASES = [ROOT / "tests" / f"format_{number}_workspace.zip" for number in (1, 2)]
+RELEASES = sorted((ROOT / "tests").glob("format_*_workspace*.zip"))
 CHAPTERS = [
     (release, name)
     for release in RELEASES
@@ -40,9 +42,43 @@ def handed_out(release, name):
     return old, fresh(Path(name)).notebook
 
 
-@cache
+def base_of(theirs, release, name):
+    """As `update` finds it."""
+    known, archive = released_versions().get(name, []), zipfile.ZipFile(release)
+    manifest = json.loads(archive.read(MANIFEST)) if MANIFEST in archive.namelist() else {}
+    if cells := manifest.get("cells", {}).get(name):
+        known = [Version(manifest["files"][name], cells), *known]
+    return origin(theirs, known)
+
+
+names_in = cache(Names)
+
+
 def names_set_by(source):
-    return Names(source).sets
+    return names_in(source).sets
+
+
+def lacking(notebook):
+    """The names that a cell would not find when the notebook runs from the top."""
+    known, missed = set(vars(builtins)), set()
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            missed |= names_in(cell.source).takes - known
+            known |= names_set_by(cell.source)
+    return missed
+
+
+def with_moved_sections(chapter, random):
+    """A later release. Of ten moves, it makes those that leave each cell its names."""
+    for _ in range(10):
+        moved = copy.copy(chapter)
+        starts = [n for n, cell in enumerate(chapter.cells) if cell.source.startswith("## ")]
+        sections = [chapter.cells[a:b] for a, b in itertools.pairwise([*starts, None])]
+        section = sections.pop(random.randrange(len(sections)))
+        sections.insert(random.randint(0, len(sections)), section)
+        moved.cells = [*chapter.cells[: starts[0]], *itertools.chain(*sections)]
+        chapter = moved if lacking(moved) <= lacking(chapter) else chapter
+    return chapter
 
 
 def passed(notebook):
@@ -127,6 +163,15 @@ class Learner:
     def add_a_note(self):
         self.cells.insert(self.random.randint(0, len(self.cells)), new_markdown_cell(self.word()))
 
+    def comment(self):
+        self.any_cell("code").source += f"\n# {self.word()}"
+
+    def look_at_a_value(self):
+        place = self.random.randrange(len(self.cells))
+        above = [c.source for c in self.cells[:place] if c.cell_type == "code" and not tags(c)]
+        name = self.random.choice(sorted({*itertools.chain(*map(names_set_by, above))}) or ["id"])
+        self.cells.insert(place, new_code_cell(f"type({name})  # {self.word()}"))
+
     def type_into_a_text(self):
         cell = self.any_cell("markdown")
         spot = self.random.choice([len(cell.source), self.random.randrange(len(cell.source))])
@@ -138,7 +183,8 @@ def own_words(notebook):
     return [word for word in words if word.startswith("own_") and word.endswith("_word")]
 
 
-HABITS = ["solve", "solve", "drag", "delete", "paste", "add_a_note", "type_into_a_text"]
+HARMLESS = ["add_a_note", "type_into_a_text", "comment", "look_at_a_value"]
+HABITS = ["solve", "solve", "drag", "delete", "paste", *HARMLESS]
 
 
 @settings(max_examples=120)
@@ -146,12 +192,13 @@ HABITS = ["solve", "solve", "drag", "delete", "paste", "add_a_note", "type_into_
     st.sampled_from(CHAPTERS),
     st.lists(st.sampled_from(HABITS), max_size=12),
     st.sets(st.sampled_from(["ids", "metadata"])),
-    st.randoms(use_true_random=True),
+    st.integers(0, 2**32).map(Random),
 )
-def test_what_passed_still_passes_and_the_learners_cells_keep_their_order(
+def test_the_courses_order_wins_and_nothing_is_broken_or_lost(
     tmp_path_factory, chapter, habits, lost, random
 ):
     old, new = handed_out(*chapter)
+    new = with_moved_sections(new, random)
     learner = Learner(copy.deepcopy(old), random)
     for habit in ["solve", *habits]:
         getattr(learner, habit)()
@@ -162,34 +209,65 @@ def test_what_passed_still_passes_and_the_learners_cells_keep_their_order(
     (file := tmp_path_factory.mktemp("untidy") / "mine.ipynb").write_text(json.dumps(saved))
     theirs = read_notebook(file)
 
-    base = origin(theirs, [*released_versions()[chapter[1]], notebook_version(new)])
-    merged, _ = carry_over(theirs, base, new)
+    result = carry_over(theirs, base_of(theirs, *chapter), new)
+    merged, order = result.notebook, [cell.id for cell in new.cells]
 
-    assert passed(theirs) <= passed(merged)
-    assert list(dict.fromkeys(own_words(merged))) == list(dict.fromkeys(own_words(theirs)))
+    assert [cell.id for cell in merged.cells if cell.id in order] == order
+    assert len({cell.id for cell in merged.cells}) == len(merged.cells)
+    assert lacking(merged) <= lacking(theirs) | lacking(new)
+    known = {cell.source for cell in (*theirs.cells, *new.cells)}
+    assert all(cell.source in known for cell in merged.cells if cell.cell_type == "code")
+    if result.is_whole:  # otherwise their notebook stays beside it
+        assert passed(theirs) <= passed(merged)
+        assert {*own_words(merged)} == {*own_words(theirs)}
     corrected = {cell.source for cell in new.cells if "exercise" not in tags(cell)}
     corrected -= {cell.source for cell in old.cells}
     assert corrected <= {cell.source for cell in merged.cells}
-    assert len({cell.id for cell in merged.cells}) == len(merged.cells)
     nbformat.validate(nbformat.reads(notebook_bytes(merged).decode(), 4))
 
 
-@pytest.mark.parametrize(("release", "name"), CHAPTERS, ids=lambda part: Path(part).stem)
-def test_an_answer_stays_between_its_task_and_its_solution(release, name):
-    def surroundings(notebook):
-        cells = [cell for cell in notebook.cells if not cell.source.startswith(HEADING)]
-        stubs = [(n, cell) for n, cell in enumerate(cells) if "exercise" in tags(cell)]
-        return {
-            exercises_in(c.source)[0]: (cells[n - 1].source, cells[n + 1].source) for n, c in stubs
-        }
+@pytest.mark.parametrize(
+    ("release", "name"),
+    list(zip(RELEASES, ["02_operators_and_opsets", *2 * ["01_proto_anatomy"]], strict=True)),
+    ids=lambda part: Path(part).stem,
+)
+@settings(max_examples=2, phases=[Phase.generate])
+@given(st.integers(0, 2**32).map(Random))
+def test_a_merged_chapter_really_runs(tmp_path_factory, release, name, random):
+    old, new = handed_out(release, name := f"notebooks/{name}.ipynb")
+    learner = Learner(with_solutions(old), random)
+    for habit in 8 * HARMLESS:
+        getattr(learner, habit)()
+    merged = carry_over(learner.notebook, base_of(learner.notebook, release, name), new).notebook
 
-    old, new = handed_out(release, name)
-    theirs = copy.deepcopy(old)
-    for cell, below in itertools.pairwise(theirs.cells):
+    NotebookClient(merged, kernel_name="python3").execute(cwd=tmp_path_factory.mktemp("merged"))
+    printed = json.dumps([cell.get("outputs") for cell in merged.cells], ensure_ascii=False)
+    assert "✅" in printed and "not right yet" not in printed
+
+
+def with_solutions(chapter):
+    solved = copy.deepcopy(chapter)
+    for cell, below in itertools.pairwise(solved.cells):
         if "exercise" in tags(cell):
             cell.source = solution_code(below)
-    merged, _ = carry_over(theirs, origin(theirs, released_versions()[name]), new)
-    assert surroundings(merged) == surroundings(new)
+    return solved
+
+
+@pytest.mark.parametrize(("release", "name"), CHAPTERS, ids=lambda part: Path(part).stem)
+def test_answers_and_notes_go_with_their_sections(release, name):
+    old, new = handed_out(release, name)
+    new, theirs = with_moved_sections(new, Random(0)), with_solutions(old)
+    for place, cell in reversed(list(enumerate(theirs.cells))):
+        theirs.cells.insert(place + 1, new_markdown_cell(f"under {cell.id}"))
+    result = carry_over(theirs, base_of(theirs, release, name), new)
+
+    cells = list(itertools.takewhile(lambda cell: cell.source != LOST, result.notebook.cells))
+    below = {cell.id: other.source for cell, other in itertools.pairwise(cells)}
+    kept = {cell.id for cell in old.cells} & {cell.id for cell in new.cells}
+    assert kept and all(below[one] == f"under {one}" for one in kept)
+    answers = {cell.source for cell in theirs.cells if "exercise" in tags(cell)}
+    in_place = {cell.source for cell in cells if "exercise" in tags(cell)}
+    assert answers <= in_place and result.is_whole, result.remarks
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)

@@ -7,11 +7,11 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from types import SimpleNamespace
 
 import course_utils as cu
 from course_utils import cli
 from course_utils.classroom import course_files, workspace
+from course_utils.classroom.carry_over import LOST
 from course_utils.classroom.notebook_files import BACKUPS
 from course_utils.classroom.versions import MANIFEST
 from course_utils.classroom.workspace import WELCOME, mark_as_reported, renew
@@ -131,7 +131,7 @@ def test_update_keeps_or_names_what_the_course_has_changed_too(course, capsys):
     printed = capsys.readouterr().out
     for words in ("'x = 99'", "not a notebook", BACKUPS, "reload"):
         assert words in printed
-    kept = ["x = 99", "x = 1.0", "my note", ANSWER, "Something else entirely", "## Recap"]
+    kept = ["x = 99", "x = 1.0", "Something else entirely", "## Recap", LOST, "my note", ANSWER]
     assert sources(course.chapter)[1:] == kept
     assert b"my page" in contents(course.workspace / BACKUPS).values()
 
@@ -143,29 +143,67 @@ def test_a_note_at_the_end_of_a_corrected_text_becomes_a_cell(course):
     assert sources(course.chapter)[2:5] == ["The new words about x", "(ask about this)", STUB]
 
 
-def test_the_course_moves_its_cells_and_the_learner_theirs(course):
+def test_the_courses_order_wins_and_own_cells_follow_the_cell_above(course):
+    course.work({3: ANSWER}, add={1: "note on x", 3: "note on f"})
     mine = read(course.chapter)
-    mine.cells.insert(0, mine.cells.pop())
+    mine.cells.insert(0, mine.cells.pop())  # the recap is dragged to the top
+    del mine.cells[4]
     nbformat.write(mine, course.chapter)
     course.release([FIRST[place] for place in (0, 2, 3, 4, 1, 5)], ids="023415")
     course.update()
-    assert sources(course.chapter) == [FIRST[place] for place in (5, 0, 2, 3, 4, 1)]
+    moved = [FIRST[2], ANSWER, "note on f", FIRST[4], FIRST[1], "note on x"]
+    assert sources(course.chapter) == [FIRST[0], *moved, FIRST[5]]
 
 
-@pytest.mark.parametrize("newer", ["y = 1", "x = 1\nmine = 0"])
-def test_an_answer_keeps_a_definition_that_the_course_drops_or_overrides(course, newer):
-    course.work({3: STUB.replace("cu.todo()", "x + mine")})
+def test_cells_without_a_place_stay_at_the_end_under_one_heading(course):
+    course.work(add={1: "note on x", 2: "note on the words"})
+    course.release([*FIRST[:2], *FIRST[3:]], ids="01345")
+    course.update()
+    course.release([FIRST[0], *FIRST[3:], "More"], ids="0345a")
+    course.update()
+    assert sources(course.chapter)[-5:] == [
+        "## Recap",
+        "More",
+        LOST,
+        "note on x",
+        "note on the words",
+    ]
+
+
+def add_code(course, place, code):
     mine = read(course.chapter)
-    mine.cells.insert(1, new_code_cell("mine = 2"))
+    mine.cells.insert(place, new_code_cell(code))
     nbformat.write(mine, course.chapter)
-    course.release([FIRST[0], newer, *FIRST[2:]])
-    (update,) = course.update().updated[WELCOME]
-    assert len(update.remarks) == 1
 
-    results = []
-    code = [cell.source for cell in read(course.chapter).cells if cell.cell_type == "code"]
-    exec("\n".join(code), {"cu": SimpleNamespace(check=lambda _, f: results.append(f()))})
-    assert results == [3]
+
+@pytest.mark.parametrize(
+    "newer", ["y = 1", "x = 1\nown = 0", "x = 1\ndel x"], ids=["dropped", "taken", "deleted"]
+)
+def test_an_answer_that_would_lack_a_name_stays_in_the_earlier_notebook(course, newer, capsys):
+    course.work({3: STUB.replace("cu.todo()", "x + own")})
+    add_code(course, 1, "own = 2")
+    before = course.chapter.read_bytes()
+    course.release([FIRST[0], newer, *FIRST[2:]])
+    assert cli.main(["update", str(course.workspace)]) == 0
+
+    assert sources(course.chapter) == [FIRST[0], "own = 2", newer, *FIRST[2:]]
+    (earlier,) = course.chapter.parent.glob("*before-update*")
+    assert earlier.read_bytes() == before and earlier.name in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("code", ["x = 'mine'", "del x", "print = None"])
+def test_a_cell_that_would_break_a_new_cell_of_the_course_is_left_out(course, code):
+    add_code(course, 2, code)
+    course.release([*FIRST, "print(x + 1)"])
+    (update,) = course.update().updated[WELCOME]
+    assert sources(course.chapter) == [*FIRST, "print(x + 1)"] and repr(code) in update.remarks[0]
+
+
+def test_an_edited_setting_reaches_a_new_cell_of_the_course(course):
+    course.work({4: "mine = 'my model'"})
+    course.release([*FIRST, "print(mine)"])
+    (update,) = course.update().updated[WELCOME]
+    assert "mine = 'my model'" in sources(course.chapter) and not update.remarks
 
 
 def test_a_second_update_changes_nothing_even_if_only_the_stub_was_new(course):
@@ -259,8 +297,9 @@ commands.update(str(folder))
 
 def test_an_update_that_is_killed_at_any_step_loses_nothing(course, tmp_path, capfd):
     course.work({1: "x = 99", 3: ANSWER}, add={0: "my note"})
+    add_code(course, 1, "print = None")  # it is left out, so the earlier notebook stays
     mine = course.chapter.read_bytes()
-    course.release(["# Title", "x = 1.0", *FIRST[2:]])
+    course.release(["# Title", "x = 1.0", *FIRST[2:], "print(x)"])
     for step in itertools.count():
         copy = shutil.copytree(course.workspace, tmp_path / str(step))
         command = [sys.executable, "-c", KILLED_UPDATE, course.root, copy, str(step)]
@@ -278,7 +317,9 @@ def test_an_update_that_is_killed_at_any_step_loses_nothing(course, tmp_path, ca
             FIRST[2],
             ANSWER,
             *FIRST[4:],
+            "print(x)",
         ]
+        assert [one.read_bytes() for one in copy.glob("notebooks/*before-update*")] == [mine]
         assert mine in contents(copy / BACKUPS).values()
         assert (copy / "docs/page.md").read_text() == "new"
         if status == 0:
@@ -331,7 +372,7 @@ def test_a_workspace_in_format_1_comes_through_whole_from_a_wheel(format_1, unpa
         command = [sys.executable, "-m", "course_utils", "update", format_1]
         return subprocess.check_output(command, cwd=unpacked_wheel, text=True)
 
-    assert not re.search("Could not carry|both changed|Your code uses", update())
+    assert not re.search("Could not carry|both changed|is not in the new", update())
     for path, pieces in work.items():
         now, newest = sources(path), course_files.fresh(path.relative_to(format_1)).notebook.cells
         assert all(piece in map(list, itertools.pairwise(now)) for piece in pieces)

@@ -1,107 +1,98 @@
 """Merge a learner's notebook with a newer version of its chapter.
 
 1. `pairing` finds out what each of the learner's cells began as, and what the course made of it.
-2. `_merged` goes through their cells from top to bottom. The course's cells mark the places, and
-   become the new ones. All other cells are the learner's: each stays, and they keep their order.
-3. `dependencies` restores any definition that such a cell would now miss.
+2. `_in_the_courses_order` puts the learner's cells among those of the new chapter.
+3. `dependencies` finds the cells that would not work there. They are left out.
 """
 
 import copy
-from collections.abc import Iterator
+from collections import defaultdict
+from dataclasses import dataclass
 
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 from nbformat.v4.nbbase import random_cell_id
 
-from ..notebook_files import exercises_in
-from ..versions import STAMP, Version, cell_hash, text_hash
-from .dependencies import restore_definitions
+from ..versions import STAMP, Version, text_hash
+from .dependencies import first_misfit
 from .pairing import Pair, pair_cells
 
+LOST = "## Your cells whose place in this chapter is gone"
+_TOP, _END = "<top>", "<end>"  # two places beside those under the course's cells
 
-def _note_at_the_end(pair: Pair) -> str:
-    """What the learner has typed after the course's text, if they changed nothing else."""
+
+@dataclass(frozen=True)
+class Merged:
+    notebook: NotebookNode
+    remarks: list[str]  # what the learner must know
+    is_whole: bool  # are all of the learner's cells in it?
+
+
+def _split_off_note(pair: Pair) -> list[Pair]:
+    """A note that was typed after a text which the course has changed becomes a cell of its own."""
     text = pair.theirs.source
-    ends = (end for end in range(len(text)) if text_hash("markdown", text[:end]) == pair.original)
-    return text[next(ends, len(text)) :].strip()
+    if pair.is_outdated and pair.theirs.cell_type == "markdown":
+        for end in range(len(text)):
+            if text_hash("markdown", text[:end]) == pair.original:
+                pair.theirs.source = text[:end]
+                return [pair, Pair(new_markdown_cell(text[end:].strip()))]
+    return [pair]
+
+
+def _in_the_courses_order(
+    pairs: list[Pair], new: list[NotebookNode], left_out: set[str]
+) -> list[NotebookNode]:
+    own: dict[str, NotebookNode] = {}  # by the id of the course's cell, as are the next two
+    above: dict[str, list[NotebookNode]] = defaultdict(list)
+    under: dict[str, list[NotebookNode]] = defaultdict(list)
+    place = _TOP
+    for pair in pairs:
+        if pair.new or pair.original or pair.theirs.source == LOST:
+            place = pair.new.id if pair.new else _END
+        if pair.is_edited and pair.theirs.id not in left_out and pair.theirs.source != LOST:
+            if pair.takes_the_place:
+                own[place] = pair.theirs
+            else:
+                (above if pair.new else under)[place].append(pair.theirs)
+    cells = under[_TOP]
+    for cell in new:
+        cells += [*above[cell.id], own.get(cell.id, cell), *under[cell.id]]
+    return cells + ([new_markdown_cell(LOST), *under[_END]] if under[_END] else [])
 
 
 def _title(cell: NotebookNode) -> str:
     return repr(cell.source.strip().splitlines()[0][:60])
 
 
-def _versions_of(pair: Pair, remarks: list[str]) -> list[NotebookNode]:
-    """The cells that take the place of one of the learner's."""
-    theirs, new = pair.theirs, pair.new
-    if not pair.is_edited:
-        return [new] if new else []
-    if new is None:
-        return [theirs]
-    is_answer = "exercise" in new.metadata.get("tags", [])
-    if is_answer or cell_hash(new) in (pair.original, cell_hash(theirs)):
-        theirs.id = new.id
-        return [theirs]
-    if theirs.cell_type == "markdown" and (note := _note_at_the_end(pair)):
-        return [new, new_markdown_cell(note)]
-    remarks.append(
-        f"You and the course have both changed the cell that starts {_title(theirs)}. Yours is "
-        "kept, and the new one follows it. Move your change into the new one, and delete yours."
-    )
-    theirs.id = random_cell_id()
-    return [theirs, new]
-
-
-def _stays_deleted(cell: NotebookNode, base: Version, theirs: list[NotebookNode]) -> bool:
-    """For a new cell that has no partner. A blank stub must never come back over an answer."""
-    code = "\n".join(one.source for one in theirs if one.cell_type == "code")
-    is_answered = cell.cell_type == "code" and {*exercises_in(cell.source)} & {*exercises_in(code)}
-    return bool(is_answered) or cell_hash(cell) in base.cells.values()
-
-
-def _merged(
-    pairs: list[Pair], base: Version, new: list[NotebookNode], remarks: list[str]
-) -> Iterator[NotebookNode]:
-    theirs = [pair.theirs for pair in pairs]
-    partners = {pair.new.id for pair in pairs if pair.new}
-    # Where the learner has left a cell in its place, it follows the course if that moves it.
-    moved = {pair.new.id: pair for pair in pairs if pair.new and pair.follows_the_course}
-    upcoming = iter(new)
-
-    def up_to(last: NotebookNode | None) -> Iterator[NotebookNode]:
-        for cell in upcoming:
-            if cell is last:
-                return
-            if cell.id in moved or not (cell.id in partners or _stays_deleted(cell, base, theirs)):
-                yield cell
-
-    for pair in pairs:
-        if pair.marks_a_place:
-            yield from up_to(pair.new)
-        if not pair.follows_the_course:
-            yield from _versions_of(pair, remarks)
-    yield from up_to(None)
-
-
-def _give_unique_ids(cells: list[NotebookNode], new: list[NotebookNode]) -> None:
-    """Links lead to the ids of the course's cells, so those keep theirs."""
-    course = {id(cell) for cell in new}
-    taken = {None, *(cell.id for cell in cells if id(cell) in course)}
-    for cell in cells:
-        if id(cell) not in course and cell.get("id") in taken:
-            cell.id = random_cell_id()
-        taken.add(cell.id)
-
-
-def carry_over(
-    theirs: NotebookNode, base: Version, new: NotebookNode
-) -> tuple[NotebookNode, list[str]]:
-    """The merged notebook, and what the learner must know. `theirs` began as `base`."""
+def carry_over(theirs: NotebookNode, base: Version, new: NotebookNode) -> Merged:
+    """`theirs` began as `base`."""
     theirs, merged = copy.deepcopy(theirs), copy.deepcopy(new)
-    pairs = pair_cells([cell for cell in theirs.cells if cell.source.strip()], base, merged.cells)
-    remarks: list[str] = []
-    cells = list(_merged(pairs, base, merged.cells, remarks))
-    cells = restore_definitions(pairs, cells, remarks)
-    _give_unique_ids(cells, merged.cells)
+    pairs = pair_cells([cell for cell in theirs.cells if cell.source.strip()], base, new.cells)
+    pairs = [part for pair in pairs for part in _split_off_note(pair)]
+    for pair in pairs:  # links lead to the ids of the course's cells, so those ids stay
+        pair.theirs.id = pair.new.id if pair.new and pair.takes_the_place else random_cell_id()
+
+    left_out: dict[str, str] = {}  # the name at fault, by the id of the cell
+    while True:
+        cells = _in_the_courses_order(pairs, merged.cells, {*left_out})
+        if not (misfit := first_misfit(pairs, new.cells, cells)):
+            break
+        left_out[misfit.cell] = misfit.name
+
+    remarks = []
+    for pair in pairs:
+        if name := left_out.get(pair.theirs.id):
+            remarks.append(
+                f"Your cell that starts {_title(pair.theirs)} is not in the new chapter, "
+                f"because `{name}` is missing there, or means something else."
+            )
+        elif pair.new and not pair.takes_the_place:
+            remarks.append(
+                f"You and the course have both changed the cell that starts {_title(pair.theirs)}."
+                " The new one follows yours. Move your change into it, and delete yours."
+            )
+    if any(cell.source == LOST for cell in cells):
+        remarks.append(f"Some cells are now at the end, under {LOST.lstrip('# ')!r}.")
     merged.cells = cells
     merged.metadata.update({key: value for key, value in theirs.metadata.items() if key != STAMP})
-    return merged, remarks
+    return Merged(merged, remarks, is_whole=not left_out)

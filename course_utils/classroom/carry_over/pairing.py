@@ -3,7 +3,7 @@
 Ids usually tell. But pasting makes new ids, some editors drop them, and the course may change them.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import TypeVar
@@ -23,13 +23,24 @@ class Pair:
     began_as: str | None = None  # the id of a cell in the version that was handed out
     original: str | None = None  # that cell's hash
     new: NotebookNode | None = None
-    marks_a_place: bool = False  # it has the same order in their notebook and in the new one
-    follows_the_course: bool = False  # the course has moved it, and the learner has not touched it
 
     @property
     def is_edited(self) -> bool:
         """True also for a cell that the learner has added."""
         return cell_hash(self.theirs) != self.original
+
+    @property
+    def takes_the_place(self) -> bool:
+        """Can their cell stand for the new one? If both have changed, only an answer can."""
+        if self.new is None:
+            return False
+        is_the_same = cell_hash(self.new) in (self.original, cell_hash(self.theirs))
+        return is_the_same or _is_stub(self.new) or not self.is_edited
+
+    @property
+    def is_outdated(self) -> bool:
+        """Is it an edit of a cell that the course has since changed or removed?"""
+        return bool(self.original or self.new) and self.is_edited and not self.takes_the_place
 
 
 def _claim(
@@ -82,36 +93,8 @@ def _find_new_cells(pairs: list[Pair], base: Version, new: list[NotebookNode]) -
             pair.original = pair.original or base.cells.get(key)
 
 
-def _in_order(keys: Sequence[str | None], order: Iterable[str]) -> set[int]:
-    """The places of a long run of `keys` that stand in this order."""
-    blocks = SequenceMatcher(None, keys, list(order), autojunk=False).get_matching_blocks()
-    return {start + step for start, _, size in blocks for step in range(size)}
-
-
-def _answered_exercises(pairs: list[Pair], new: list[NotebookNode]) -> set[str]:
-    """The ids of the new cells of each exercise that has an answer, from heading to solution."""
-    code = (p.theirs.source for p in pairs if p.is_edited and p.theirs.cell_type == "code")
-    answered = set(exercises_in("\n".join(code)))
-    ids: set[str] = set()
-    heading = 0
-    for place, cell in enumerate(new):
-        if cell.cell_type == "markdown" and cell.source.startswith("#"):
-            heading = place
-        elif _is_stub(cell) and answered.intersection(exercises_in(cell.source)):
-            ids.update(one.id for one in new[heading : place + 2])
-    return ids
-
-
 def pair_cells(theirs: list[NotebookNode], base: Version, new: list[NotebookNode]) -> list[Pair]:
     pairs = [Pair(cell) for cell in theirs]
     _find_originals(pairs, base)
     _find_new_cells(pairs, base, new)
-    not_dragged = _in_order([pair.began_as for pair in pairs], base.cells)
-    new_ids = [pair.new.id if pair.new else None for pair in pairs]
-    marks = _in_order(new_ids, (cell.id for cell in new))
-    staying = _answered_exercises(pairs, new)  # an answer never moves, so neither may its task
-    for place, pair in enumerate(pairs):
-        pair.marks_a_place = place in marks
-        is_free = not pair.is_edited and new_ids[place] not in staying
-        pair.follows_the_course = place in not_dragged - marks and is_free
     return pairs
