@@ -7,7 +7,7 @@ from course_utils import cli
 
 import nbformat
 import psutil
-from nbformat.v4 import new_code_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 NAME = "00-count-nodes"
 CHECK = "import course_utils as cu; cu.check('00-count-nodes', lambda model, name: {})".format
@@ -16,6 +16,10 @@ BLANK, UNFINISHED = CHECK("cu.todo()"), CHECK("1 +")
 ON_A_BAD_MACHINE = CHECK("cu.load_resnet18()").replace(
     "import course", "import os; os.environ['ONNX_COURSE_MODELS'] = 'nowhere'\nimport course"
 )
+
+
+def shown(code, mark):
+    return new_code_cell(code, outputs=[new_output("stream", text=f"{mark} {NAME}: words\n")])
 
 
 def write(path, *cells, encoding="utf-8"):

@@ -36,8 +36,12 @@ c.JupyterHub.cookie_secret_file = str(STATE / "cookie_secret")
 c.JupyterHub.db_url = f"sqlite:///{STATE / 'hub.sqlite'}"
 c.ConfigurableHTTPProxy.pid_file = str(STATE / "proxy.pid")
 
+# The proxy and Node.js are in the environment, which is not on the PATH of a systemd unit.
+PROGRAMS = Path(sys.executable).parent
+os.environ["PATH"] = os.pathsep.join([str(PROGRAMS), *os.get_exec_path()])
+
 c.Spawner.environment = {
-    "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin",
+    "PATH": f"{PROGRAMS}:/usr/bin:/bin",
     "ONNX_COURSE_MODELS": os.environ["ONNX_COURSE_MODELS"],
     **lab_variables(),
 }

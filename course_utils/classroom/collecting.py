@@ -29,7 +29,7 @@ INCOMPLETE = 3
 
 
 def _send_workspace() -> int:
-    """Runs as the learner: all that `progress` reads, and the Python files beside the notebooks."""
+    """Runs as the learner: all that `progress` reads, and the Python files."""
     workspace = Path.home() / WORKSPACE
     if not os.path.lexists(workspace):
         return ABSENT
@@ -37,7 +37,6 @@ def _send_workspace() -> int:
     files = find_files(workspace, errors.append)
     folders = {file.parent for file in files if is_notebook(file)}
     wanted = [file for file in files if is_notebook(file) or file.suffix == ".py"]
-    wanted = [file for file in wanted if file.parent in folders]
     wanted += [file for folder in folders for file in record_files(folder)]
     with ZipFile(sys.stdout.buffer, "w", strict_timestamps=False) as archive:
         for file in [*wanted, *workspace.glob(MANIFEST)]:

@@ -63,3 +63,7 @@ def exercises_in(code: str) -> list[str]:
     """The exercises that this code checks. It need not be valid Python."""
     call = r"""\bcheck\(\s*(?:exercise\s*=\s*)?["'](\d\d-[\w-]+)["']"""
     return re.findall(call, re.sub("#.*", "", code))
+
+
+def error_in(cell: NotebookNode) -> NotebookNode | None:
+    return next((output for output in cell.get("outputs", []) if "ename" in output), None)

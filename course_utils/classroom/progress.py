@@ -13,33 +13,50 @@ from pathlib import Path
 from nbformat import NotebookNode
 
 from ..exercises.checking import all_exercises
+from ..exercises.names import SET, missing_name, names
 from ..exercises.verdicts import MARKS, Verdict, best, given_in, recorded, status_after_error
 from ..showing.tables import Table, table
-from .notebook_files import UnreadableNotebook, exercises_in, find_files, is_notebook, read_notebook
+from .notebook_files import (
+    UnreadableNotebook,
+    code_cells,
+    error_in,
+    exercises_in,
+    find_files,
+    is_notebook,
+    read_notebook,
+)
 from .versions import is_as_shipped
 from .workspace import find_workspace
 
 
-def _shown(cell: NotebookNode) -> Iterator[Verdict]:
+def shown_in(cell: NotebookNode) -> Iterator[Verdict]:
     text = "".join(output.get("text", "") for output in cell.get("outputs", []))
     for status, mark in MARKS.items():
         for name in re.findall(rf"^{mark} ([\w-]+):", text, re.MULTILINE):
             yield Verdict(name, status)
 
 
+def _was_run_too_early(error: NotebookNode, cell: NotebookNode, notebook: NotebookNode) -> bool:
+    """As in a fresh kernel: it lacked a name that another cell sets."""
+    others = (other.source for other in code_cells(notebook) if other is not cell)
+    return missing_name(error.get("evalue", "")) in names(SET, others)
+
+
 def _saved(path: Path) -> Iterator[Verdict]:
     notebook = read_notebook(path)
     on_record = recorded(path.parent)
     for cell in notebook.cells:
-        shown = list(_shown(cell))
+        shown = list(shown_in(cell))
         yield from shown
         if shown or cell.cell_type != "code" or is_as_shipped(cell, notebook):
             continue
         # An answer without a verdict: it failed before its check, or its output was cleared.
-        errors = [output["ename"] for output in cell.get("outputs", []) if "ename" in output]
+        error = error_in(cell)
         for name in exercises_in(cell.source):
-            if errors:
-                yield Verdict(name, status_after_error(errors[0]))
+            if error and _was_run_too_early(error, cell, notebook):
+                yield Verdict(name, on_record.get(name, "not checked"))
+            elif error:
+                yield Verdict(name, status_after_error(error.ename))
             elif name in on_record:
                 yield Verdict(name, on_record[name])
 

@@ -14,6 +14,7 @@ from onnx_verify.common.messages import quiet
 
 from ..libraries import SetupError
 from .mistakes import Answer, CannotJudge, Crash, Mistake, NotAttempted, trying
+from .names import missing_name
 from .verdicts import MARKS, Verdict, record
 
 
@@ -57,6 +58,20 @@ def _fault_of_the_check(exercise: str, answer: Answer) -> str:
     return ""
 
 
+def _judge_a_crash(exercise: str, answer: Answer, crash: Crash) -> tuple[Verdict, str]:
+    from .solutions import names_above
+
+    if (name := missing_name(crash.error)) and name in names_above(exercise):
+        words = f"not checked: `{name}` comes from a cell above. Run the cells above first."
+        return Verdict(exercise, "not checked", crash.error), words
+    if fault := _fault_of_the_check(exercise, answer):
+        cause = f"the course's own solution fails too, with {fault}"
+        advice = "Restart the kernel and run the cells above. If that does not help, report it."
+        verdict = Verdict(exercise, "not checked", cause, by_machine=True)
+        return verdict, f"not checked: {cause}\n{advice}"
+    return Verdict(exercise, "failed", crash.error), f"not right yet\n{crash}"
+
+
 def _judge(exercise: str, answer: Answer) -> tuple[Verdict, str]:
     """The verdict, and the words for the learner."""
     try:
@@ -64,16 +79,12 @@ def _judge(exercise: str, answer: Answer) -> tuple[Verdict, str]:
     except NotAttempted:
         return Verdict(exercise, "not attempted"), "not attempted yet"
     except SetupError as error:
-        verdict = Verdict(exercise, "not checked", str(error).partition("\n")[0])
+        verdict = Verdict(exercise, "not checked", str(error).partition("\n")[0], by_machine=True)
         return verdict, f"not checked. The problem is the set-up, not your answer.\n{error}"
     except CannotJudge as reason:
         return Verdict(exercise, "not checked", str(reason)), f"not checked. {reason}"
     except Crash as crash:
-        if fault := _fault_of_the_check(exercise, answer):
-            cause = f"the course's own solution fails too, with {fault}"
-            advice = "Restart the kernel and run the cells above. If that does not help, report it."
-            return Verdict(exercise, "not checked", cause), f"not checked: {cause}\n{advice}"
-        return Verdict(exercise, "failed", crash.error), f"not right yet\n{crash}"
+        return _judge_a_crash(exercise, answer, crash)
     except Mistake as mistake:
         return Verdict(exercise, "failed"), f"not right yet\n{mistake}"
     return Verdict(exercise, "passed"), "passed"

@@ -1,6 +1,7 @@
 """The solutions that are folded into the chapters, and the calls that check them."""
 
 import ast
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import nbformat
 
 from ..paths import COURSE
+from .names import DELETE, SET, names
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,9 @@ class Solution:
     function: str  # the name that the chapter gives to `cu.check`
     code: str  # all that stands before that call, after those of the chapter's imports that it uses
 
-    def define(self, names: Mapping[str, Any]) -> Any:
+    def define(self, known: Mapping[str, Any]) -> Any:
         """The solved function, which sees a copy of these global names."""
-        namespace = dict(names)
+        namespace = dict(known)
         exec(self.code, namespace)
         return namespace[self.function]
 
@@ -35,11 +37,23 @@ def _imports(cells: list[nbformat.NotebookNode]) -> dict[str, str]:
     }
 
 
+def _cells(chapter: str) -> list[nbformat.NotebookNode]:
+    (file,) = (COURSE / "notebooks").glob(f"{chapter}_*.ipynb")
+    return nbformat.read(file, as_version=4).cells
+
+
+def names_above(exercise: str) -> set[str]:
+    """The names that the chapter has set when it reaches this exercise."""
+    code = [cell for cell in _cells(exercise[:2]) if cell.cell_type == "code"]
+    above = itertools.takewhile(lambda cell: f'"{exercise}"' not in cell.source, code)
+    sources = [cell.source for cell in above]
+    return names(SET, sources) - names(DELETE, sources)
+
+
 @cache
 def solutions_in(chapter: str) -> dict[str, Solution]:
     """By exercise, for the chapter with this number."""
-    (file,) = (COURSE / "notebooks").glob(f"{chapter}_*.ipynb")
-    cells = nbformat.read(file, as_version=4).cells
+    cells = _cells(chapter)
     imports, found = _imports(cells), {}
     for cell in cells:
         if "solution" in cell.metadata.get("tags", []):

@@ -29,6 +29,7 @@ class Verdict:
     exercise: str
     status: Status
     cause: str = ""  # the error, if one ended the check
+    by_machine: bool = False  # was it "not checked" because of this machine or its libraries?
 
     def __bool__(self) -> bool:
         return self.status == "passed"

@@ -76,7 +76,8 @@ def hub(machine):
     config += [f"--JupyterHub.hub_port={free_port()}"]
     config += [f"--ConfigurableHTTPProxy.api_url=http://127.0.0.1:{free_port()}"]
     together = ["--unshare-pid", "--proc", "/proc"]  # so the proxy and the servers end with the hub
-    command = [*machine.prefix, *together, sys.executable, "-m", "jupyterhub", *config]
+    as_systemd = ["env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin"]
+    command = [*machine.prefix, *together, *as_systemd, sys.executable, "-m", "jupyterhub", *config]
     variables = {"ONNX_COURSE_MODELS": "/mnt/models", "ONNX_COURSE_HUB_STATE": "/mnt/state"}
     with serving(command, port, folder, PYTHONPATH="", **variables):
         yield f"http://127.0.0.1:{port}"

@@ -1,12 +1,15 @@
 """The instructor's CSV, from hand-ins as they really come."""
 
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import course_utils as cu
 from course_utils import cli
-from course_utils.classroom.grading import grades, hand_ins
-from course_utils.classroom.grading.grades import as_text
+from course_utils.classroom.grading import command, hand_ins
 from course_utils.classroom.grading.layouts import HandIn
+from course_utils.classroom.grading.limits import FreeMemory
+from course_utils.classroom.grading.sheet import as_text
 from course_utils.classroom.versions import stamp
 from course_utils.classroom.workspace import WELCOME, renew
 
@@ -21,6 +24,7 @@ from answers import (
     UNFINISHED,
     WRONG,
     grade,
+    shown,
     write,
     zipped,
 )
@@ -73,7 +77,7 @@ def test_a_zero_has_its_cause_and_progress_agrees(folder):
         path = write(folder / name / WELCOME, code)
         client = NotebookClient(read(path), kernel_name="python3", allow_errors=True)
         nbformat.write(client.execute(cwd=path.parent), path)
-    rows = grade(folder)
+    rows = grade(folder, status=3)
     marks = {name: cu.progress(folder / name).rows[0]["exercises"].split()[0] for name in answers}
     assert {name: (rows[name][0], marks[name]) for name in answers} == {
         "typo": ("failed", "❌"),
@@ -103,22 +107,22 @@ def test_a_verdict_outlasts_what_the_notebook_does(folder):
 
 
 def test_code_that_never_ends(folder):
-    deaf = "import signal, time; signal.signal(2, signal.SIG_IGN); time.sleep(999)"
-    write(folder / "loops first.ipynb", "while True: pass", RIGHT)
-    write(folder / "loops.ipynb", CHECK("any(False for _ in iter(int, 1))"))
-    write(folder / "stuck first.ipynb", deaf, RIGHT)
-    stopped = "chapter 00: stopped after 20 s"
-    assert grade(folder, "--timeout", "20") == {
-        "loops first.ipynb": ("passed", "chapter 00: it did not finish within 6 s"),
-        "loops.ipynb": (
-            "not checked",
-            f"exercise {NAME} not checked: it did not finish within 6 s",
-        ),
-        "stuck first.ipynb": (
-            "not checked",
-            f"{stopped}; exercise {NAME} not checked: its cell was not reached",
-        ),
+    deaf = "import time\nwhile True:\n    try: time.sleep(1)\n    except: pass"
+    write(folder / "loops first.ipynb", "import time; time.sleep(999)", RIGHT)
+    write(folder / "loops.ipynb", CHECK("__import__('time').sleep(999)"))
+    write(folder / "deaf first.ipynb", deaf, RIGHT)
+    too_slow = "it did not finish within 15 s"
+    assert grade(folder, "--timeout", "45") == {
+        "loops first.ipynb": ("passed", f"chapter 00: {too_slow}"),
+        "loops.ipynb": ("not checked", f"exercise {NAME} not checked: {too_slow}"),
+        "deaf first.ipynb": ("passed", f"chapter 00: {too_slow}"),
     }
+
+
+def test_a_notebook_that_never_ends(folder):
+    write(folder / "Lee.ipynb", *3 * ["import time; time.sleep(999)"], RIGHT)
+    verdict, problems = grade(folder, "--timeout", "18")["Lee.ipynb"]
+    assert verdict == "not checked" and "stopped after 18 s" in problems
 
 
 def test_a_zip_stays_inside_its_folder_and_its_limit(tmp_path, monkeypatch):
@@ -143,25 +147,68 @@ def test_a_zip_stays_inside_its_folder_and_its_limit(tmp_path, monkeypatch):
     assert problems(large) == ["inner.zip lies inside 3 other zip files"]
 
 
-def test_an_empty_folder_or_an_interruption_writes_no_file(folder, tmp_path, monkeypatch, capsys):
-    command = ["grade", str(folder), "--output", str(tmp_path / "grades.csv")]
-    assert cli.main(command) == 1
-    assert "holds no hand-ins" in capsys.readouterr().err
+def test_a_good_notebook_counts_beside_a_zip_that_is_too_large(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(hand_ins, "LEARNER_LIMIT", (0.01, 9))
+    right = write(tmp_path / "a.ipynb", RIGHT).read_bytes()
+    zipped(folder / "Lee.zip", {"data.zip": "0" * 20_000, "work.ipynb": right})
+    verdict, problems = grade(folder, status=3)["Lee.zip"]
+    assert verdict == "passed" and "left out data.zip" in problems
 
-    def interrupt(*_):
+
+def test_an_empty_folder_writes_no_file(folder, tmp_path, capsys):
+    assert cli.main(["grade", str(folder), "--output", str(tmp_path / "grades.csv")]) == 1
+    assert "holds no hand-ins" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_an_interrupted_run_goes_on_with_the_rows_that_still_hold(folder, monkeypatch, capsys):
+    for name, code in {"corrected": WRONG, "finished": RIGHT, "waiting": WRONG}.items():
+        write(folder / f"{name}.ipynb", code)
+    usual = command.as_completed
+
+    def two_and_then_ctrl_c(jobs):
+        yield from usual(list(jobs)[:2])
         raise KeyboardInterrupt
 
-    write(folder / "Lee.ipynb", RIGHT)
-    monkeypatch.setattr(grades.Runner, "run_cells", interrupt)
-    assert cli.main(command) == 130
-    assert list(tmp_path.iterdir()) == [folder]
+    monkeypatch.setattr(command, "as_completed", two_and_then_ctrl_c)
+    assert cli.main(["grade", str(folder), "--output", str(folder.with_name("grades.csv"))]) == 130
+    (unfinished,) = folder.parent.glob("*.csv")
+    assert (
+        unfinished.name == "grades.unfinished.csv"
+        and '"finished.ipynb",1' in unfinished.read_text("utf-8")
+    )
+
+    monkeypatch.undo()
+    write(folder / "corrected.ipynb", RIGHT)
+    capsys.readouterr()
+    assert [verdict for verdict, _ in grade(folder).values()] == ["passed", "passed", "failed"]
+    assert "running 'finished" not in capsys.readouterr().err and not unfinished.exists()
+
+
+def test_notebooks_run_side_by_side_only_if_their_limits_fit():
+    def can_meet(first, second, seconds):
+        free, meeting = FreeMemory(6), threading.Barrier(2)
+
+        def run(gigabytes):
+            with free.reserve(gigabytes):
+                meeting.wait(seconds)
+
+        with ThreadPoolExecutor(2) as pool:
+            jobs = [pool.submit(run, gigabytes) for gigabytes in (first, second)]
+        return not any(job.exception() for job in jobs)
+
+    assert can_meet(2.5, 3.5, seconds=60)
+    assert not can_meet(2.5, 5, seconds=0.2) and not can_meet(9, 9, seconds=0.2)
 
 
 def test_a_kernel_that_does_not_start_has_its_cause(folder, tmp_path, monkeypatch):
     (tmp_path / "nbclient.py").write_text("raise ImportError('nbclient is damaged')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     write(folder / "Lee.ipynb", RIGHT)
-    assert "did not start: ImportError: nbclient is" in grade(folder, "--trusted")["Lee.ipynb"][1]
+    assert (
+        "did not start: ImportError: nbclient is"
+        in grade(folder, "--trusted", status=3)["Lee.ipynb"][1]
+    )
 
 
 def test_untidy_answers_are_graded(folder, tmp_path):
@@ -186,12 +233,42 @@ def test_untidy_answers_are_graded(folder, tmp_path):
     assert "00-unused-inputs failed: ZeroDivisionError" in rows["two checks.ipynb"][1]
 
 
+def test_an_answer_that_the_learner_saw_pass_fails_only_if_it_is_wrong(folder):
+    good = "def count(model, name): return [n.op_type for n in model.graph.node].count(name)"
+    bad, answer = "def count(model, name): return 0", CHECK("count(model, name)")
+    write(folder / "subfolder/a.ipynb", "from lib.helpers import count", answer)
+    (folder / "subfolder/lib").mkdir()
+    (folder / "subfolder/lib/helpers.py").write_text(good)
+    write(folder / "corrected below.ipynb", bad, answer, good)
+    write(folder / "corrected and broken again.ipynb", bad, shown(answer, "✅"), good, bad)
+    write(folder / "helper deleted.ipynb", shown(answer, "✅"))
+    write(folder / "module missing.ipynb", "from helpers import count", answer)
+    write(folder / "data missing.ipynb", CHECK("open('counts.json')"))
+    write(folder / "saw it fail.ipynb", shown(CHECK("open('counts.json')"), "❌"))
+    write(folder / "changed since.ipynb", shown(WRONG, "✅"))
+    write(folder / "wrong helper.ipynb", bad, answer)
+
+    rows = grade(folder)
+    assert all(problems for verdict, problems in rows.values() if verdict == "not checked")
+    assert {name.removesuffix(".ipynb"): verdict for name, (verdict, _) in rows.items()} == {
+        "subfolder": "passed",
+        "corrected below": "passed",
+        "corrected and broken again": "not checked",
+        "helper deleted": "not checked",
+        "module missing": "not checked",
+        "data missing": "not checked",
+        "saw it fail": "failed",
+        "changed since": "failed",
+        "wrong helper": "failed",
+    }
+
+
 def test_after_a_course_cell_has_timed_out_no_answer_has_failed(folder):
     slow = "import time; time.sleep(999); helper = 1"
     notebook = read(write(folder / "Lee.ipynb", slow))
     stamp(notebook)
     notebook.cells.append(new_code_cell(CHECK("helper")))
     nbformat.write(notebook, folder / "Lee.ipynb")
-    verdict, problems = grade(folder, "--timeout", "18")["Lee.ipynb"]
+    verdict, problems = grade(folder, "--timeout", "18", status=3)["Lee.ipynb"]
     assert verdict == "not checked"
     assert f"{NAME} not checked: an earlier cell failed: it did not finish within 6 s" in problems

@@ -33,6 +33,9 @@ DOWNLOADS = {
         "leekim_LATE_12_503_00_welcome.ipynb": ["leekim_12"],
         "de_la_cruz_13_504_2026_12_essay.pdf": ["de_la_cruz_13"],
         "müller_14_text.html": ["müller_14"],
+        "mu\u0308ller_15_505_00_welcome.ipynb": ["mu\u0308ller_15"],
+        "शर्मा_16_506_00_welcome.ipynb": ["शर्मा_16"],
+        "o'neill-roy_17_507_00_welcome.ipynb": ["o'neill-roy_17"],
     },
     "Canvas, anonymous": {
         "anon_Ab3dE_501_00_welcome.ipynb": ["anon_Ab3dE"],
@@ -76,6 +79,20 @@ def test_a_download_has_a_row_for_each_learner(site, form, tmp_path):
     assert owners == DOWNLOADS[site]
 
 
+@pytest.mark.parametrize("odd", ["notes.txt", "solution.ipynb", "kim_1_5_a (1).ipynb", "x/y.zip"])
+@pytest.mark.parametrize("enclosing", ["", "submissions/"])
+def test_one_odd_file_does_not_turn_a_class_into_one_learner(odd, enclosing, folder, tmp_path):
+    names = ["kim_1_5_a.ipynb", "lee_2_6_a.ipynb", "roy_3_7_a.ipynb", odd]
+    zipped(folder / "class.zip", {"read me.txt": ""} | {enclosing + name: "" for name in names})
+    assert {"lee_2", "roy_3"} < {one.learner for one in find_hand_ins(folder, tmp_path)}
+
+
+def test_photos_whose_names_look_like_canvas_do_not_split_a_learner(folder, tmp_path):
+    names = ["a.ipynb", "IMG_20260101_101500_1.jpg", "IMG_20260102_101501_1.jpg"]
+    zipped(folder / "Kim.zip", dict.fromkeys(names, ""))
+    assert [one.learner for one in find_hand_ins(folder, tmp_path)] == ["Kim.zip"]
+
+
 def test_names_that_only_look_like_canvas_are_not_merged(folder, tmp_path):
     names = ["task_1_2_kim.ipynb", "task_1_2_lee.ipynb"]
     for name in names:
@@ -91,7 +108,8 @@ def test_a_zip_of_numbered_chapters_is_one_learner(folder, tmp_path):
 def test_a_learners_module_gets_its_name_back(folder, tmp_path):
     for learner in ("kim_11_50", "lee_12_60"):
         write(folder / f"{learner}1_00.ipynb", RIGHT)
-        (folder / f"{learner}2_my_tools.py").write_text(learner)
+        (folder / f"{learner}2_my_tools.py").write_text("the first try")
+        (folder / f"{learner}10_my_tools-1.py").write_text(learner)
     (found,) = open_hand_in(find_hand_ins(folder, tmp_path)[0], tmp_path).notebooks
     assert {name: file.read_text() for name, file in found.modules.items()} == {
         "my_tools.py": "kim_11_50"

@@ -7,12 +7,8 @@ from course_utils.classroom.notebook_files import BACKUPS
 from course_utils.classroom.workspace import WELCOME, renew
 
 import pytest
-from answers import BLANK, NAME, RIGHT, UNFINISHED, WRONG, write
+from answers import BLANK, NAME, RIGHT, UNFINISHED, WRONG, shown, write
 from nbformat.v4 import new_code_cell, new_output
-
-
-def shown(code, mark):
-    return new_code_cell(code, outputs=[new_output("stream", text=f"{mark} {NAME}: words\n")])
 
 
 def raised(code, name):
@@ -74,3 +70,11 @@ def test_a_kernel_counts_its_own_verdicts_before_they_are_saved(workspace, monke
 def test_names_a_folder_without_notebooks(tmp_path):
     with pytest.raises(FileNotFoundError, match="There are no notebooks in .*typo"):
         cu.progress(tmp_path / "typo")
+
+
+@pytest.mark.parametrize(("name", "expected"), [("cu", "✅"), ("uc", "❌")])
+def test_running_an_answer_in_a_fresh_kernel_takes_no_tick_away(workspace, name, expected):
+    cell = raised(f"{name}.check('{NAME}', answer)", "NameError")
+    cell.outputs[0].evalue = f"name '{name}' is not defined"
+    write(workspace / WELCOME, "import course_utils as cu", cell)
+    assert mark(workspace) == expected

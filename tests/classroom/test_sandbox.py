@@ -54,7 +54,8 @@ def test_a_careless_hand_in_does_no_harm(careless, tmp_path):
     assert (tmp_path / "grades.csv").stat().st_mode & 0o077 == 0
 
 
-def test_the_same_hand_in_does_all_of_it_when_it_is_trusted(careless):
+def test_the_same_hand_in_does_all_of_it_when_it_is_trusted(careless, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 1)  # so that Bo's turn comes after Ada's
     assert all(careless("--trusted", status=3).values())  # Bo's file has become unreadable
 
 

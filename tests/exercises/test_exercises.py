@@ -51,6 +51,14 @@ def test_a_fault_of_the_machine_is_not_the_learners_mistake(monkeypatch, capsys)
     assert capsys.readouterr().out.count("not your answer") == 2
 
 
+def test_in_a_fresh_kernel_a_missing_name_of_the_chapter_is_no_mistake(capsys):
+    def status(name):
+        return cu.check("00-count-nodes", eval(f"lambda *_: {name}", {})).status
+
+    assert status("onnx") == "not checked" and "Run the cells above" in capsys.readouterr().out
+    assert status("onxx") == "failed"
+
+
 def test_a_wrong_import_in_an_answer_is_a_mistake():
     answer = eval("lambda *_: __import__('nunpy')", {"__name__": "__main__"})
     assert cu.check("00-count-nodes", answer).status == "failed"
@@ -106,6 +114,7 @@ def test_the_timing_exercise_runs_on_a_simulated_clock(measure, status):
     assert time.perf_counter is perf_counter is real
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGSTOP")
 def test_a_frozen_machine_fails_no_right_answer():
     """The whole process stands still for longer than a stuck caller is waited for."""
     code = """

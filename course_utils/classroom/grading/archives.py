@@ -22,13 +22,12 @@ class Allowance:
     megabytes: float
     files: int
 
-    def spend(self, wanted: list[ZipInfo]) -> None:
-        megabytes = sum(member.file_size for member in wanted) / 1e6
-        if megabytes > self.megabytes or len(wanted) > self.files:
-            limit = f"{self.megabytes:g} MB in {self.files} files"
-            raise ValueError(f"it is too large; the limit is {limit}")
-        self.megabytes -= megabytes
-        self.files -= len(wanted)
+    def spend(self, member: ZipInfo) -> bool:
+        """False if it does not fit."""
+        if fits := self.files > 0 and member.file_size <= self.megabytes * 1e6:
+            self.megabytes -= member.file_size / 1e6
+            self.files -= 1
+        return fits
 
 
 def is_archive(file: PurePath) -> bool:
@@ -42,7 +41,7 @@ def members(archive: ZipFile) -> Iterator[tuple[PurePath, ZipInfo]]:
             yield path, member
 
 
-def _is_needed(path: PurePath) -> bool:
+def is_needed(path: PurePath) -> bool:
     return is_notebook(path) or is_archive(path) or path.suffix == ".py"
 
 
@@ -50,18 +49,26 @@ def unpack(
     file: Path,
     into: Path,
     allowance: Allowance,
-    is_wanted: Callable[[PurePath], bool] = _is_needed,
+    is_wanted: Callable[[PurePath], bool] = is_needed,
 ) -> None:
-    """By default, only notebooks, Python files and zip files are unpacked."""
+    """By default, only notebooks, Python files and zip files are unpacked.
+
+    What fits the allowance is unpacked, notebooks first, even if CannotUnpack names the rest.
+    """
+    limit, too_large = f"{allowance.megabytes:g} MB in {allowance.files} files", []
     try:
         with ZipFile(file) as archive:
-            wanted = []
-            for path, member in members(archive):
-                if is_wanted(path):
-                    member.filename = path.as_posix()
-                    wanted.append(member)
-            allowance.spend(wanted)
-            # zipfile writes nothing outside the folder, no links, and no more than it declares.
-            archive.extractall(into, wanted)
+            wanted = [(path, member) for path, member in members(archive) if is_wanted(path)]
+            wanted.sort(key=lambda pair: (not is_notebook(pair[0]), pair[1].file_size))
+            for path, member in wanted:
+                member.filename = path.as_posix()
+                if allowance.spend(member):
+                    # zipfile writes nothing outside the folder, no links, and no more than stated.
+                    archive.extract(member, into)
+                else:
+                    too_large.append(path.name)
     except Exception as error:  # each kind of damage, compression and password has its own type
         raise CannotUnpack(f"{file.name} cannot be unpacked: {error}") from error
+    if too_large:
+        more = f" and {len(too_large) - 1} more" if too_large[1:] else ""
+        raise CannotUnpack(f"{file.name}: left out {too_large[0]}{more}; the limit is {limit}")

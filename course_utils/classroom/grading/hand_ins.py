@@ -1,6 +1,8 @@
 """Read the notebooks in what one learner has handed in: folders, zip files and single files."""
 
+import hashlib
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
@@ -8,7 +10,7 @@ from tempfile import mkdtemp
 from nbformat import NotebookNode
 
 from ..notebook_files import UnreadableNotebook, find_files, is_notebook, read_notebook
-from .archives import LEARNER_LIMIT, Allowance, CannotUnpack, is_archive, unpack
+from .archives import LEARNER_LIMIT, Allowance, CannotUnpack, is_archive, is_needed, unpack
 from .layouts import HandIn
 
 DEEPEST = 3  # zip files in zip files
@@ -19,7 +21,7 @@ class Found:
     path: Path
     name: str  # for the instructor: the way to it, through folders and zip files
     notebook: NotebookNode
-    modules: dict[str, Path]  # the learner's Python files beside it, by the name that they import
+    modules: dict[str, Path]  # the learner's Python files, by their paths from its folder
 
 
 @dataclass
@@ -45,27 +47,54 @@ def _files_in(part: Path, contents: Contents) -> list[Path]:
     return own
 
 
+def contents_hash(hand_in: HandIn) -> str:
+    """Changes with any file that grading reads."""
+    digest = hashlib.sha256()
+    for part in hand_in.parts:
+        for file in filter(is_needed, _files_in(part, Contents())):
+            with suppress(OSError):  # grading will name it
+                digest.update(os.fsencode(file.relative_to(part.parent)))
+                if file.is_file():  # reading a pipe would never end
+                    with file.open("rb") as content:
+                        digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _modules_for(notebook: Path, files: list[Path], hand_in: HandIn) -> dict[str, Path]:
+    """The Python files in its folder and in the one above, at any depth. The newest copy wins."""
+    found = {}
+    for file in sorted(files, key=hand_in.upload_number):
+        if file.suffix == ".py" and os.path.isfile(file):
+            place = os.path.relpath(file.with_name(hand_in.own_name(file)), notebook.parent)
+            if Path(place).parts.count("..") <= 1 and "scratch" not in Path(place).parts:
+                found[place] = file
+    return found
+
+
 def open_hand_in(hand_in: HandIn, spare_folder: Path) -> Contents:
     """Zip files are unpacked into `spare_folder`."""
     contents, allowance = Contents(), Allowance(*LEARNER_LIMIT)
 
     def read(files: dict[Path, str], depth: int) -> None:
-        modules = [file for file in files if file.suffix == ".py" and os.path.isfile(file)]
         for file, name in files.items():
             try:
                 if is_notebook(file):
-                    beside = {
-                        hand_in.own_name(one): one for one in modules if one.parent == file.parent
-                    }
-                    contents.notebooks.append(Found(file, name, read_notebook(file), beside))
+                    modules = _modules_for(file, list(files), hand_in)
+                    contents.notebooks.append(Found(file, name, read_notebook(file), modules))
                 elif is_archive(file) and depth == DEEPEST:
                     raise CannotUnpack(f"{file.name} lies inside {DEEPEST} other zip files")
                 elif is_archive(file):
-                    unpack(file, folder := Path(mkdtemp(dir=spare_folder)), allowance)
-                    inside = find_files(folder)
-                    read({one: f"{name}/{one.relative_to(folder)}" for one in inside}, depth + 1)
+                    read_archive(file, name, depth)
             except (UnreadableNotebook, CannotUnpack) as error:
                 contents.unreadable.append(str(error))
+
+    def read_archive(file: Path, name: str, depth: int) -> None:
+        folder = Path(mkdtemp(dir=spare_folder))
+        try:
+            unpack(file, folder, allowance)
+        except CannotUnpack as error:  # what could be unpacked still counts
+            contents.unreadable.append(str(error))
+        read({one: f"{name}/{one.relative_to(folder)}" for one in find_files(folder)}, depth + 1)
 
     files = {
         file: str(file.relative_to(part.parent))

@@ -8,28 +8,29 @@
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from tempfile import mkdtemp
 from zipfile import BadZipFile, ZipFile
 
 import yaml
 
 from ...libraries import SetupError
-from ..notebook_files import may_hold_work
+from ..notebook_files import find_files, is_notebook, may_hold_work
 from ..workspace import is_workspace
 from .archives import CLASS_LIMIT, Allowance, CannotUnpack, is_archive, members, unpack
 
 GRADESCOPE = "submission_metadata.yml"
 _MOODLE = re.compile(r"(?P<learner>.+?)_assignsubmission_")
 _CANVAS = re.compile(
-    r"(?:LATE_)?(?P<name>anon_|\w+?_)(?:LATE_)?(?P<id>(?<=anon_)[^\W_]+|\d+)"
+    r"(?:LATE_)?(?P<name>anon_|\S+?_)(?:LATE_)?(?P<id>(?<=anon_)[^\W_]+|\d+)"
     r"_(?:(?P<file>\d+)_.|(?:text|link)\.html)"
 )
-_PREFIX = re.compile(r".+_assignsubmission_file_|\w*?(anon_[^\W_]+|\d+)_\d+_")
+_PREFIX = re.compile(r".+_assignsubmission_file_|\S*?(anon_[^\W_]+|\d+)_\d+_")
+_COPY_NUMBER = re.compile(r"-\d+(?=\.py$)")  # Canvas makes helpers-1.py of a second helpers.py
 
 
 @dataclass
@@ -39,7 +40,14 @@ class HandIn:
 
     def own_name(self, file: Path) -> str:
         """The file's name before Canvas or Moodle put the learner's in front of it."""
-        return _PREFIX.sub("", file.name, count=1) if file in self.parts else file.name
+        if file not in self.parts:
+            return file.name
+        return _COPY_NUMBER.sub("", _PREFIX.sub("", file.name, count=1))
+
+    def upload_number(self, file: Path) -> int:
+        """Canvas numbers the files in the order in which they arrive."""
+        match = _CANVAS.match(file.name) if file in self.parts else None
+        return int(match["file"] or 0) if match else 0
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -52,9 +60,8 @@ def _learners_in_names(names: list[str]) -> dict[str, str]:
     moodle = {name: match["learner"] for name in names if (match := _MOODLE.match(name))}
     canvas = {name: match for name in names if (match := _CANVAS.match(name))}
     # Canvas gives no two files one id. In `task_1_2_kim` and `task_1_2_lee`, the 2 is no id.
-    ids = [match["file"] for match in canvas.values() if match["file"]]
-    if len(set(ids)) < len(ids):
-        canvas = {}
+    ids = Counter(match["file"] for match in canvas.values() if match["file"])
+    canvas = {name: match for name, match in canvas.items() if ids[match["file"]] <= 1}
     return {name: match["name"] + match["id"] for name, match in canvas.items()} | moodle
 
 
@@ -73,29 +80,29 @@ def _submitters(metadata: Path) -> dict[str, list[str]]:
         ) from error
 
 
-def _is_download(paths: list[tuple[str, ...]]) -> bool:
+def _is_download(files: list[PurePath]) -> bool:
     """Are these the files of several learners, from a course site? A folder may enclose them."""
-    for depth in (0, 1):
-        names = list({parts[depth] for parts in paths if len(parts) > depth})
-        learners = _learners_in_names(names)
-        if GRADESCOPE in names or (len(learners) == len(names) and len({*learners.values()}) > 1):
-            return True
-        if len(names) != 1:
-            break
-    return False
+    names = {file.parts[0] for file in files}
+    learners = _learners_in_names(list(names))
+    work = {file.parts[0] for file in files if is_notebook(file) or is_archive(file)}
+    is_mostly_named = len(work & learners.keys()) >= len(work - learners.keys())
+    if GRADESCOPE in names or (is_mostly_named and len({*learners.values()}) > 1):
+        return True
+    inside = [PurePath(*file.parts[1:]) for file in files if file.parts[0] in work]
+    return len(work) == 1 and _is_download([file for file in inside if file.parts])
 
 
 def _holds_a_class(entry: Path) -> bool:
     with suppress(OSError, BadZipFile):  # grading it as one learner's will name the trouble
         if entry.is_dir():
-            found = _entries(entry)
-            found = _entries(found[0]) if len(found) == 1 and found[0].is_dir() else found
-            return _is_download([(path.name,) for path in found]) or (
-                len(found) == 1 and is_archive(found[0]) and _holds_a_class(found[0])
+            files = find_files(entry)
+            work = [file for file in files if is_notebook(file) or is_archive(file)]
+            return _is_download([file.relative_to(entry) for file in files]) or (
+                len(work) == 1 and _holds_a_class(work[0])
             )
         if is_archive(entry):
             with ZipFile(entry) as archive:
-                return _is_download([path.parts for path, _ in members(archive)])
+                return _is_download([path for path, _ in members(archive)])
     return False
 
 

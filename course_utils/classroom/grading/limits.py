@@ -1,8 +1,9 @@
 """How much of the machine a handed-in notebook may use, and whether it uses more."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,29 @@ LARGER_GB = {"11": 3.5, "12": 5.0, "13": 5.0, "14": 3.5}  # by chapter; see docs
 
 def memory_gb_for(chapters: Iterable[str]) -> float:
     return max(LARGER_GB.get(chapter, USUAL_GB) for chapter in chapters)
+
+
+class FreeMemory:
+    """Lets as many notebooks run at once as fit with their limits. One may always run."""
+
+    def __init__(self, gigabytes: float) -> None:
+        self._gigabytes, self._changed = gigabytes, threading.Condition()
+        self._reserved: list[float] = []
+
+    @contextmanager
+    def reserve(self, gigabytes: float) -> Iterator[None]:
+        def fits() -> bool:
+            return not self._reserved or sum(self._reserved) + gigabytes <= self._gigabytes
+
+        with self._changed:
+            self._changed.wait_for(fits)
+            self._reserved.append(gigabytes)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._reserved.remove(gigabytes)
+                self._changed.notify_all()
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,14 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from onnx_verify.common.messages import last_line
 from onnx_verify.common.processes import end_family, family
@@ -29,7 +32,13 @@ import functools, course_utils
 course_utils.benchmark = functools.partial(course_utils.benchmark, rounds=6, block_seconds=0)
 """
 WATCH_SECONDS = 0.05  # between two looks at the limits
-TimedCell = tuple[str, int]  # its code, and the seconds that it may take
+GRACE_SECONDS = 5  # for a cell to end after its interruption
+
+
+class TimedCell(NamedTuple):
+    code: str
+    seconds: int
+    is_the_learners: bool
 
 
 @dataclass
@@ -42,9 +51,10 @@ class CellResult:
     def stop(self, cause: str) -> None:
         self.error, self.was_stopped = cause, True
 
-    def lacks_a_name(self) -> bool:
-        errors = [self.error, *(verdict.cause for verdict in self.verdicts)]
-        return any(error.startswith(NameError.__name__) for error in errors)
+    def has_failed(self) -> bool:
+        """With an error, or with an answer that was not accepted."""
+        tried = [verdict for verdict in self.verdicts if verdict.status != "not attempted"]
+        return not self.was_stopped and (bool(self.error) or not all(tried))
 
 
 @dataclass
@@ -69,11 +79,22 @@ def _execute(cells: list[TimedCell], limits: Limits | None) -> None:
     )
 
     def run(place: int) -> None:
-        code, client.timeout = cells[place]
+        code, client.timeout, _ = cells[place]
+        too_slow = f"it did not finish within {client.timeout} s"
+
+        def end_the_kernel() -> None:  # a bare `except:` catches the interruption
+            log(stopped=too_slow)
+            end_family(client.km.provisioner.pid)  # type: ignore[union-attr]
+
         log(started=place)
-        for output in client.execute_cell(new_code_cell(code), 0).outputs:
+        (timer := threading.Timer(client.timeout + GRACE_SECONDS, end_the_kernel)).start()
+        try:
+            outputs = client.execute_cell(new_code_cell(code), 0).outputs
+        finally:
+            timer.cancel()
+        for output in outputs:
             if output.get("ename") == "KeyboardInterrupt":
-                log(stopped=f"it did not finish within {client.timeout} s")
+                log(stopped=too_slow)
             elif output.output_type == "error":
                 first_line = output.evalue.strip().partition("\n")[0][:200]
                 log(error=[output.ename, f"{output.ename}: {first_line}"])
@@ -85,9 +106,10 @@ def _execute(cells: list[TimedCell], limits: Limits | None) -> None:
         client.execute_cell(new_code_cell(SHORT_BENCHMARKS), 0)
         for place in range(len(cells)):
             run(place)
-        # An answer may use a helper that stands below it, and which the learner ran first.
+        # The learner may have written or corrected a helper below an answer, and run it first.
         for place, result in enumerate(_read_log(Path(os.environ[LOG_VARIABLE])).results):
-            if exercises_in(cells[place][0]) and result.lacks_a_name():
+            may_be_helped = any(cell.is_the_learners for cell in cells[place + 1 :])
+            if may_be_helped and exercises_in(cells[place].code) and result.has_failed():
                 run(place)
         log(finished=True)
 
@@ -102,7 +124,8 @@ def _read_log(path: Path) -> Run:
                     run.running = place
                     run.results.append(CellResult())
                 case {"started": int(place)}:  # for the second time
-                    run.results[place], run.running = CellResult(), place
+                    passed = list(filter(None, run.results[place].verdicts))
+                    run.results[place], run.running = CellResult(passed), place
                 case {"verdict": fields} if fields["status"] in MARKS:
                     run.results[run.running].verdicts.append(Verdict(**fields))
                 case {"error": [str(name), str(text)]}:
@@ -115,22 +138,6 @@ def _read_log(path: Path) -> Run:
     return run
 
 
-def _watch(
-    child: subprocess.Popen[bytes], limits: Limits | None, folder: Path, deadline: float
-) -> str:
-    """Wait until the child ends, its time is up, or it reaches a limit, which is then returned."""
-    try:
-        while child.poll() is None and time.monotonic() < deadline:
-            if limits and (limit := limits.reached(family(child.pid), folder)):
-                return limit
-            time.sleep(WATCH_SECONDS)
-        return ""
-    finally:
-        if child.returncode is None:
-            end_family(child.pid)
-        child.wait()
-
-
 @dataclass(frozen=True)
 class Runner:
     """Without a sandbox, the code runs with all the rights of this account."""
@@ -138,6 +145,21 @@ class Runner:
     sandbox: Sandbox | None
     limits: Limits | None
     seconds: float  # for all runs of one notebook together
+    cancelled: threading.Event
+
+    def _watch(self, child: subprocess.Popen[bytes], folder: Path, deadline: float) -> str:
+        """Wait until the child ends, its time is up, or it reaches a limit, which is returned."""
+        try:
+            while not self.cancelled.wait(WATCH_SECONDS):
+                if child.poll() is not None or time.monotonic() >= deadline:
+                    return ""
+                if self.limits and (limit := self.limits.reached(family(child.pid), folder)):
+                    return limit
+            raise CancelledError
+        finally:
+            if child.returncode is None:
+                end_family(child.pid)
+            child.wait()
 
     def _run_once(self, cells: list[TimedCell], modules: dict[str, Path], deadline: float) -> Run:
         with TemporaryDirectory(ignore_cleanup_errors=True) as name:
@@ -146,6 +168,7 @@ class Runner:
             folder.mkdir(parents=True)
             for module_name, module in modules.items():
                 with suppress(OSError):  # the answers that need it will say so
+                    (folder / module_name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(module, folder / module_name)
             plan.write_text(json.dumps([cells, self.limits and asdict(self.limits)]))
             events.touch()
@@ -164,7 +187,7 @@ class Runner:
                     stdout=subprocess.DEVNULL,
                     stderr=stderr,
                 )
-            limit = _watch(child, self.limits, Path(name), deadline)
+            limit = self._watch(child, Path(name), deadline)
             run = _read_log(events)
             run.limit = limit
             if not run.results:
@@ -176,8 +199,8 @@ class Runner:
     ) -> tuple[list[CellResult], list[str]]:
         """A result for each cell that was reached, and what went wrong with the run.
 
-        `modules` are copied beside the notebook. If a cell kills the kernel or reaches a limit,
-        the run starts again without that cell.
+        `modules` are copied to their paths from the notebook's folder. If a cell kills the kernel
+        or reaches a limit, the run starts again without that cell.
         """
         deadline = time.monotonic() + self.seconds
         cells = list(cells)
@@ -199,15 +222,16 @@ class Runner:
                 cause = f"it reached {run.limit}" if run.limit else run.last_message
                 return results, [*problems, f"the kernel did not start: {cause}"]
             problem = f"the kernel reached {run.limit}" if run.limit else "the kernel died"
-            problems.append(problem)
-            cells[last] = ("", cells[last][1])
+            problems.append(results[last].error if results[last].was_stopped else problem)
+            cells[last] = cells[last]._replace(code="")
             removed[last] = results[last]
-            removed[last].stop(f"{problem} in its cell")
+            if not removed[last].was_stopped:
+                removed[last].stop(f"{problem} in its cell")
 
 
 def _main(plan: Path) -> None:
     cells, limits = json.loads(plan.read_text())
-    _execute(cells, limits and Limits(**limits))
+    _execute([TimedCell(*cell) for cell in cells], limits and Limits(**limits))
 
 
 if __name__ == "__main__":
