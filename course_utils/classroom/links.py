@@ -15,6 +15,7 @@ from markdown_it import MarkdownIt
 from .notebook_files import read_notebook
 
 _LINK = re.compile(r"(?<=\]\()(?P<file>[\w./-]*)#(?P<anchor>[\w-]+)(?=\))")
+_KEPT = ",/:;?@&=+$"  # JupyterLab reads an anchor with decodeURI, which does not restore these
 
 
 def _titles(text: str) -> Iterator[str]:
@@ -37,7 +38,7 @@ def _anchors(file: Path, _changed: int) -> dict[str, str]:
         pairs = [(title, f"cell-id={cell.id}") for cell in cells for title in _titles(cell.source)]
     else:
         titles = _titles(file.read_text(encoding="utf-8"))
-        pairs = [(title, quote(title.replace(" ", "-"), safe="")) for title in titles]
+        pairs = [(title, quote(title.replace(" ", "-"), safe=_KEPT)) for title in titles]
     return {github_anchor(title): anchor for title, anchor in reversed(pairs)}
 
 

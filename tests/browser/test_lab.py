@@ -125,6 +125,10 @@ def test_links_land_on_their_sections(lab):
     follow("12 · Your own model", "Your own model")
     back_to("00_welcome")
     follow("tolerance", "Tolerance")
+    lab.open("06_nms")
+    shown.locator("a[href*='glossary'][href*='NMS']").first.click()
+    heading = shown.get_by_role("heading", name="non-maximum suppression, NMS")
+    expect(heading).to_be_in_viewport()
     lab.open("16_slow")
     follow("The server's runtime is older", "The server's runtime is older")
 

@@ -70,3 +70,19 @@ def test_a_change_that_comes_during_a_save_is_not_written_over(lab, written):
     lab.wait_until_saves_end()
     assert title_in_the_file(lab) == "# Corrected"
     expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
+
+
+def test_the_automatic_save_goes_on_after_a_failed_one(lab):
+    lab.wait_for_kernel()
+    refused = []
+
+    def refuse_once(route):
+        if route.request.method == "PUT" and not refused:
+            refused.append(route.fulfill(status=503, body="The server is busy."))
+        else:
+            route.fallback()
+
+    lab.page.route(f"**/{WELCOME}?*", refuse_once)
+    lab.cell("import course_utils").locator(".cm-content").fill("import sys  # not lost")
+    expect(lab.page.locator(".jp-Dialog")).to_contain_text("File Save Error")
+    lab.wait_until_saved("# not lost")

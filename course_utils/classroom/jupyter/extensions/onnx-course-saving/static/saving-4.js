@@ -10,6 +10,7 @@
 //    this is in conditional_saves.py.
 (() => {
   const DELAY_MS = 2000; // from any other change, such as an output, to its save
+  const LONGEST_DELAY_MS = 120000;
   const WIDGET_STATE = "application/vnd.jupyter.widget-state+json";
 
   /** ipywidgets reads the stored widgets only once it has a kernel. Until then it saves none. */
@@ -57,12 +58,17 @@
       this.queue = context.ready.then(() => (this.saved = this.sources()));
       this.awaited = null; // the save that cells wait for
       this.timer = null;
-      this.failed = false; // JupyterLab has shown why, so automatic saves pause
+      this.failures = 0; // in a row. Each shows a dialog, so each doubles the wait for the next.
+      this.declined = false; // the learner has cancelled a dialog, such as "File Changed"
 
       const save = context.save.bind(context);
       const revert = context.revert.bind(context);
       context.save = () => this.inTurn(() => this.write(save));
-      context.revert = () => revert().then(() => (this.saved = this.sources()));
+      context.revert = async () => {
+        await revert();
+        this.saved = this.sources();
+        this.declined = false;
+      };
       context.model.contentChanged.connect(() => this.saveSoon());
     }
 
@@ -103,10 +109,13 @@
         await save().finally(() => savesUnderWay.delete(path));
       } catch (error) {
         if (error.name === "ModalCancelError" && isConflict(error)) return this.write(save);
-        this.failed = true;
+        this.declined = error.name === "ModalCancelError";
+        this.failures += 1;
+        this.saveSoon();
         throw error;
       }
-      this.failed = false;
+      this.declined = false;
+      this.failures = 0;
       this.saved = sources;
       // JupyterLab now counts edits that were made during the save as saved.
       if (this.hasEdits()) this.context.model.dirty = true;
@@ -116,8 +125,8 @@
       this.timer ??= setTimeout(async () => {
         await this.queue;
         this.timer = null;
-        if (this.savesByItself() && !this.failed) this.context.save().catch(() => {});
-      }, DELAY_MS);
+        if (this.savesByItself() && !this.declined) this.context.save().catch(() => {});
+      }, Math.min(DELAY_MS * 2 ** this.failures, LONGEST_DELAY_MS));
     }
 
     /** All cells wait for the same save, so they reach the kernel in their order. */
