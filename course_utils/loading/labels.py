@@ -1,8 +1,10 @@
 """Read a folder of photos with its labels.csv."""
 
 import csv
+import itertools
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from .photos import load_photo
 
@@ -29,15 +31,31 @@ def _photo(name: str, folder: Path) -> Path:
     return file
 
 
+def _split(lines: list[str], separator: str, *, strict: bool) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _find_header(table: Path, lines: list[str]) -> tuple[int, str]:
+    """Its place and its separator, which varies by country. A title may stand above it."""
+    for (place, line), separator in itertools.product(enumerate(lines), ",;\t"):
+        cells = next(_split([line[: csv.field_size_limit()]], separator, strict=False))
+        if {"file", "label"} <= {cell.strip().lower() for cell in cells}:
+            return place, separator
+    first = next(filter(str.strip, lines), "")[:80]
+    if "\0" in first:  # as in UTF-16, and in a spreadsheet's own format
+        raise ValueError(f"{table} is not UTF-8 text. Save it as UTF-8 (Excel: CSV UTF-8).")
+    raise ValueError(
+        f"{table} has no line with the columns `file` and `label`. It starts {first!r}"
+    )
+
+
 def _rows(table: Path) -> dict[int, list[str]]:
-    """Each row that is not empty, by its line number. Spreadsheets' separators vary by country."""
-    text = table.read_text(encoding="utf-8-sig", errors="replace")
+    """The header and each row below it that is not empty, by its line number."""
+    lines = table.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+    skipped, separator = _find_header(table, lines)
     try:
-        separator = csv.Sniffer().sniff(text.lstrip().partition("\n")[0], ",;\t").delimiter
-        reader = csv.reader(
-            text.split("\n"), delimiter=separator, skipinitialspace=True, strict=True
-        )
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        reader = _split(lines[skipped:], separator, strict=True)
+        rows = [(skipped + reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         message = f"{table} is not valid CSV ({error}). Check its separators and quotation marks."
         raise ValueError(message) from error
@@ -53,9 +71,7 @@ def labelled_photos(folder: str | Path) -> tuple[list[Path], list[int]]:
     if not table.is_file():
         raise ValueError(f"There is no {table}. It needs the columns `file` and `label`.")
     rows = _rows(table)
-    header = [name.lower() for name in rows.pop(min(rows))] if rows else []
-    if not {"file", "label"} <= set(header):
-        raise ValueError(f"{table} must be UTF-8 with the columns `file` and `label`: {header}")
+    header = [name.lower() for name in rows.pop(min(rows))]
 
     files, labels, problems = [], [], []
     for line, row in rows.items():

@@ -21,6 +21,9 @@ def folder(tmp_path):
         b"file\tlabel\rcoffee.png\t967\r",
         b",file,label\n0,coffee.png,967.0\n",
         b"file,label\ncoffee.png,9.67E+02\n",
+        b"sep=;\r\nfile;label\r\ncoffee.png;967\r\n",
+        b"My photos\n\nfile,label\ncoffee.png,967\n",
+        b'Taken with a 5" phone; one file, one label\n"Open quote\nfile,label\ncoffee.png,967',
     ],
 )
 def test_labels_as_spreadsheets_save_them(folder, content):
@@ -66,3 +69,18 @@ def test_an_open_quote_does_not_swallow_rows(folder, later):
         cu.labelled_photos(folder)
     (folder / "labels.csv").write_text(f'file,label,note\ngrey.jpg,1,"big\ndog"\n{later}\n')
     assert cu.labelled_photos(folder)[1] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"name,class\ngrey.jpg,1", "no line with the columns"),
+        (b"", "no line with the columns"),
+        ("file,label\ngrey.jpg,1".encode("utf-16"), "not UTF-8"),
+        (b"A title\nfile,label\ngrey.jpg,cat", "line 3"),
+    ],
+)
+def test_a_refusal_names_its_cause(folder, content, cause):
+    (folder / "labels.csv").write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        cu.labelled_photos(folder)
