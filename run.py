@@ -13,6 +13,7 @@ is on PATH, and with venv and pip otherwise. If a build fails, the earlier envir
 
 from __future__ import annotations
 
+import difflib
 import hashlib
 import importlib
 import os
@@ -51,6 +52,9 @@ COMMANDS = (
     "grade",
 )
 WINDOWS = os.name == "nt"
+# conda's PyTorch needs conda's C++ library. pip's wheels would load the system's older one, and a
+# process keeps the first that it gets. Python runs this line from a .pth file when it starts.
+NEWER_CPP_LIBRARY = 'import ctypes, sys; ctypes.CDLL(sys.prefix + "/lib/libstdc++.so.6")\n'
 QUIET_SECONDS = 30  # between two signs of life
 
 
@@ -78,7 +82,7 @@ def activated() -> dict[str, str]:
 def fingerprint() -> str:
     """Changes with the recipe, and with the folder's place: an environment cannot be moved."""
     recipe = b"".join((ROOT / name).read_bytes() for name in RECIPE)
-    return hashlib.sha256(os.fsencode(ROOT) + recipe).hexdigest()
+    return hashlib.sha256(os.fsencode(ROOT) + recipe + NEWER_CPP_LIBRARY.encode()).hexdigest()
 
 
 def as_numbers(version: str) -> tuple[int, ...]:
@@ -176,7 +180,12 @@ def build(conda: str | None) -> None:
         (ENV / "conda-meta").mkdir()  # with this and its history, the folder is an environment
         (ENV / "conda-meta" / "history").touch()
         install = (conda, "install", "--yes", "--prefix", str(ENV), *only_conda_forge)
-        build_step("Step 1 of 2, Python and PyTorch", *install, *conda_packages())
+        # As arguments of conda.bat, cmd.exe would take the ">" of a version for a redirection.
+        (wanted := ENV / "course-packages.txt").write_text("\n".join(conda_packages()))
+        build_step("Step 1 of 2, Python and PyTorch", *install, "--file", wanted)
+        if (ENV / "lib" / "libstdc++.so.6").exists():
+            for folder in ENV.glob("lib/python3*/site-packages"):
+                (folder / "course_cpp_library.pth").write_text(NEWER_CPP_LIBRARY)
     else:
         build_step("Step 1 of 2, an empty environment", sys.executable, "-m", "venv", ENV)
     pip = (str(env_python()), "-m", "pip", "install", "--no-warn-script-location")
@@ -294,10 +303,24 @@ def hand_over(*arguments: str) -> int:
     return subprocess.call(command, env=activated())
 
 
+def as_typed_here(text: str) -> str:
+    return text.replace("python3 ", "py ") if WINDOWS else text
+
+
+def refuse_misspelt_command(word: str) -> None:
+    """Any other word is the name of a new workspace."""
+    known = (*COMMANDS, "setup", "test")
+    close = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.75)
+    if close and word not in known and Path(word).name == word and not os.path.isdir(word):
+        sys.exit(f"Did you mean `{close[0]}`? For a new workspace of this name, type ./{word}")
+
+
 def main(arguments: list[str]) -> int:
     if arguments[:1] in (["-h"], ["--help"]):
-        print(__doc__)
+        print(as_typed_here(__doc__))
         return 0
+    if arguments:
+        refuse_misspelt_command(arguments[0])
     try:
         with only_one_build():
             set_up()
@@ -309,7 +332,7 @@ def main(arguments: list[str]) -> int:
         if arguments[:1] in (["setup"], ["test"]):  # these two speak for the new recipe
             return 1
     if arguments[:1] == ["setup"]:
-        print("The environment is ready. Start the course with: python3 run.py")
+        print(as_typed_here("The environment is ready. Start the course with: python3 run.py"))
         return 0
     if arguments[:1] == ["test"]:
         os.chdir(ROOT)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onnx_verify import cli as tool
 
-from .libraries import SetupError, check_installation
+from .libraries import RUN_PY, SetupError, check_installation
 from .loading.models import FOLDER_VARIABLE, copy_models, prepare_models
 
 
@@ -18,7 +18,7 @@ def prepare(to: Path | None = None) -> None:
     prepare_models()
     if to:
         copy_models(to)
-        print(f"Hand {to} round. Learners then start with: python3 run.py --models THAT_FOLDER")
+        print(f"Hand {to} round. Learners then start with: {RUN_PY} --models THAT_FOLDER")
     print("The course now runs without a network.")
 
 

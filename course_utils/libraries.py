@@ -1,5 +1,6 @@
 """Settings for the libraries, and a check that they are installed and work."""
 
+import ctypes
 import importlib
 import importlib.metadata
 import importlib.util
@@ -25,6 +26,7 @@ LIBRARIES = (
     "matplotlib",
     "ipywidgets",
 )
+RUN_PY = "py run.py" if sys.platform == "win32" else "python3 run.py"  # as the user types it
 
 
 class SetupError(RuntimeError):
@@ -75,6 +77,21 @@ def hide_known_warnings() -> None:
     warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)`", FutureWarning)
 
 
+def _how_to_mend_the_libraries() -> str:
+    if platform.system() == "Windows":
+        try:
+            ctypes.CDLL("msvcp140.dll")
+        except OSError:
+            return (
+                "They need Microsoft's Visual C++ Redistributable, which this computer lacks. "
+                "Install it from https://aka.ms/vs/17/release/vc_redist.x64.exe, and try again."
+            )
+    return (
+        f"Start the course with `{RUN_PY}`, so that it uses its own environment. "
+        "If you did, delete the .venv folder and run that command again."
+    )
+
+
 def check_installation() -> None:
     """Import each library and print its version. Raise SetupError if any of them is broken."""
     print(f"   {'python':<12} {platform.python_version()}")
@@ -86,11 +103,7 @@ def check_installation() -> None:
         except Exception as error:  # mismatched binary packages fail with all sorts of types
             broken.append(f"{name} does not load: {type(error).__name__}: {error}")
     if broken:
-        advice = (
-            "Start the course with `python3 run.py`, so that it uses its own environment. "
-            "If you did, delete the .venv folder and run that command again."
-        )
-        raise SetupError("\n".join([*broken, advice]))
+        raise SetupError("\n".join([*broken, _how_to_mend_the_libraries()]))
 
     import openvino as ov
     import psutil

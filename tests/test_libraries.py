@@ -46,6 +46,23 @@ def test_a_broken_library_is_named(monkeypatch):
         libraries.check_installation()
 
 
+def test_windows_without_the_cpp_libraries_is_told_to_install_them(monkeypatch):
+    def absent(name):
+        raise FileNotFoundError(name)
+
+    monkeypatch.setattr(libraries, "LIBRARIES", ("not_installed",))
+    monkeypatch.setattr(libraries.platform, "system", lambda: "Windows")
+    monkeypatch.setattr(libraries.ctypes, "CDLL", absent)
+    with pytest.raises(SetupError, match="Redistributable") as caught:
+        libraries.check_installation()
+    assert ".venv" not in str(caught.value)
+
+
+@pytest.mark.parametrize("first", ["onnxruntime", "openvino", "onnx"])
+def test_a_learners_own_script_imports_the_libraries_in_any_order(first):
+    subprocess.run([sys.executable, "-I", "-c", f"import {first}, torch"], check=True)
+
+
 def test_a_clone_finds_the_tool_although_pip_has_not_seen_it(tmp_path):
     """As after `git pull`, while the environment cannot be built again. -S skips pip's paths."""
     paths = os.pathsep.join([str(ROOT), *site.getsitepackages()])

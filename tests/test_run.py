@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -70,9 +71,28 @@ def test_builds_once_and_again_when_the_recipe_changes(run):
 def test_conda_gets_the_recipe_and_no_channel_but_conda_forge(run):
     recipe = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
     run.set_up()
-    wanted = " ".join(entry for entry in recipe if isinstance(entry, str))
-    assert f"--override-channels --channel conda-forge {wanted}" in calls(run)[0]
-    assert ("bubblewrap" in calls(run)[0]) == (sys.platform == "linux")
+    wanted = [entry for entry in recipe if isinstance(entry, str)]
+    options, _, file = calls(run)[0].partition(" --file ")
+    assert options.endswith("--override-channels --channel conda-forge")
+    assert Path(file).read_text().split() == wanted + ["bubblewrap"] * (sys.platform == "linux")
+    assert not {*"<>"} & {*calls(run)[0]}  # cmd.exe would take them for redirections
+
+
+def test_a_misspelt_command_makes_no_workspace(run, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    run.hand_over = lambda *arguments: arguments[2:]
+    for typo, meant in {"updte": "update", "tets": "test", "Progress": "progress"}.items():
+        with pytest.raises(SystemExit, match=f"Did you mean `{meant}`"):
+            run.main([typo])
+    (run.ROOT / "tests").mkdir()
+    for name in ("./updte", "tests", "my course", "work", "course"):
+        assert run.main([name]) == ("start", name)
+
+
+def test_windows_is_told_to_type_py(run, capsys):
+    run.WINDOWS = True
+    run.main(["--help"])
+    assert "py run.py update" in (printed := capsys.readouterr().out) and "python3" not in printed
 
 
 def test_uses_venv_and_pip_without_conda(run):

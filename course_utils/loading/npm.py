@@ -10,6 +10,8 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
+from ..libraries import RUN_PY
+
 SECONDS = 300  # for the whole download
 
 
@@ -19,7 +21,7 @@ def package_files(package: str, paths: Collection[str]) -> dict[str, bytes]:
     search_path = os.pathsep.join(folders)
     npm = shutil.which("npm", path=search_path)
     if npm is None:
-        raise FileNotFoundError("npm is not in this environment. `python3 run.py setup` adds it.")
+        raise FileNotFoundError(f"npm is not in this environment. `{RUN_PY} setup` adds it.")
     options = ["--prefer-offline", "--ignore-scripts", "--no-update-notifier", "--fetch-retries=0"]
     with TemporaryDirectory() as folder:
         try:
