@@ -11,6 +11,7 @@ from course_utils.exercises.chapter_code import definitions
 from course_utils.loading.models import models_used_in, prepare_models
 from onnx_verify.common.timing import BUSY
 
+import matplotlib
 import pytest
 from chapter_run import Chapter, make_first_folder_of_models
 from chapters import CHAPTERS
@@ -42,6 +43,7 @@ SLOW = (
 
 def pytest_configure(config: pytest.Config) -> None:
     keep_to_own_share()
+    matplotlib.use("agg")  # on a desktop, each figure would otherwise need a window
     startup = [str(config.rootpath / "tests" / "startup"), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, startup))
     os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # spinning threads would slow the other worker

@@ -27,7 +27,8 @@ def new_file(path: Path) -> Path:
         weights = place.with_suffix(".bin") if path.suffix == ".xml" else Path(f"{place}.data")
         place.parent.mkdir(parents=True, exist_ok=True)
         try:
-            weights.unlink(missing_ok=True)
+            weights.open("ab").close()  # Windows may accept deleting a file in use, and keep it
+            weights.unlink()
             place.unlink(missing_ok=True)
         except PermissionError:
             continue

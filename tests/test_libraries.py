@@ -35,7 +35,11 @@ print(openvino_telemetry.Telemetry.opted_out_by_env())
 print(type(nncf.telemetry).__module__ == "unittest.mock")
 print(os.environ.get("ORT_DISABLE_TELEMETRY") == "1")"""
     assert printed_by(code) == ["True"] * 4
-    # ONNX Runtime cannot be asked. At least its binary must still know the variable.
+
+
+@pytest.mark.xfail(os.name == "nt", reason="see Telemetry in docs/setup.md", strict=True)
+def test_onnx_runtime_still_knows_its_switch():
+    """It cannot be asked, so this looks into its binary."""
     binary = next(file for file in files("onnxruntime") if "pybind11_state" in file.name)
     assert b"ORT_DISABLE_TELEMETRY" in binary.read_binary()
 

@@ -33,3 +33,17 @@ def test_a_locked_file_is_left_whole_and_its_name_goes_into_a_new_folder(tmp_pat
     monkeypatch.setattr(Path, "unlink", as_on_windows)
     assert cu.new_file(tmp_path / "m.onnx") == tmp_path / "3" / "m.onnx"
     assert (tmp_path / "m.onnx").exists() and (tmp_path / "3").is_dir()
+
+
+def test_a_file_that_windows_would_delete_only_later_is_not_used_again(tmp_path, monkeypatch):
+    in_use, usual = tmp_path / "m.bin", Path.open
+    in_use.touch()
+
+    def as_on_windows(path, *arguments):
+        if path == in_use:
+            raise PermissionError(path)
+        return usual(path, *arguments)
+
+    monkeypatch.setattr(Path, "open", as_on_windows)
+    assert cu.new_file(tmp_path / "m.xml") == tmp_path / "2" / "m.xml"
+    assert not list((tmp_path / "2").iterdir())

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -20,7 +21,8 @@ def _command(tool: str | Path, arguments: tuple[str | Path, ...]) -> list[str]:
 def print_command(tool: str | Path, *arguments: str | Path) -> None:
     """Print a line to paste into a terminal: a Unix shell, or PowerShell on Windows."""
     words = _command(tool, arguments)
-    if os.name == "nt":
+    if sys.platform == "win32":
+        words[0] = shutil.which(words[0]) or words[0]  # PowerShell has its own `curl`, for example
         print("&", *("'" + word.replace("'", "''") + "'" for word in words))
     else:
         print(shlex.join(words))
@@ -28,18 +30,19 @@ def print_command(tool: str | Path, *arguments: str | Path) -> None:
 
 def run_command(tool: str | Path, *arguments: str | Path) -> str:
     """Print the command line, run it without a shell, and return what it wrote."""
-    command = _command(tool, arguments)
-    if shutil.which(command[0]) is None:
-        raise FileNotFoundError(f"There is no command called {str(tool)!r} in this environment.")
     print_command(tool, *arguments)
-    done = subprocess.run(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        env={**os.environ, "PYTHONIOENCODING": "utf-8"},
-    )
+    try:
+        done = subprocess.run(
+            _command(tool, arguments),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            env={**os.environ, "PYTHONIOENCODING": "utf-8"},
+        )
+    except FileNotFoundError:
+        message = f"There is no command called {str(tool)!r} in this environment."
+        raise FileNotFoundError(message) from None
     output = without_local_paths(done.stdout)
     if done.returncode:
         raise RuntimeError(f"{tool} stopped with status {done.returncode}:\n{output}")

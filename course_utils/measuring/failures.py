@@ -35,8 +35,8 @@ def attempt(function: Callable[..., Any], *arguments: Any, **options: Any) -> Ou
 
 
 def _gist(line: str, phrase: str) -> str:
-    """Drop C++ source places and module paths, and of a very long line keep one sentence."""
-    line = re.sub(r"\S+\.(h|hpp|cc|cpp):\d+:? ", "", line)
+    """Drop C++ places and signatures, and module paths. Of a very long line, keep one sentence."""
+    line = re.sub(r"\S+\.(h|hpp|cc|cpp):\d+:? (onnxruntime::[\w:]+(\([^)]*\))? )?", "", line)
     line = re.sub(r"<class '[\w.]*?(\w+)'>", r"\1", line)
     if len(line) < 300:
         return line

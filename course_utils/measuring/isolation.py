@@ -24,6 +24,17 @@ result.write_bytes(pickle.dumps(pickle.loads(call.read_bytes())()))
 """
 
 
+def _pause(processes: list[psutil.Process], seconds: float) -> None:
+    """Any of them may end meanwhile. Windows counts the stops, so no other may miss its resume."""
+    for process in processes:
+        with suppress(psutil.Error):
+            process.suspend()
+    time.sleep(seconds)
+    for process in processes:
+        with suppress(psutil.Error):
+            process.resume()
+
+
 def _hold_to_quota(child: subprocess.Popen[bytes], cores: float) -> None:
     """As Linux does: once a period's CPU time is used up, all threads stop until the next one."""
     start = time.perf_counter()
@@ -39,12 +50,7 @@ def _hold_to_quota(child: subprocess.Popen[bytes], cores: float) -> None:
         while time.perf_counter() < start and used(processes) < allowed:
             time.sleep(PERIOD / 50)
         if (rest := start - time.perf_counter()) > 0:
-            with suppress(psutil.NoSuchProcess):
-                for process in processes:
-                    process.suspend()
-                time.sleep(rest)
-                for process in processes:
-                    process.resume()
+            _pause(processes, rest)
 
 
 def in_new_process(

@@ -79,12 +79,17 @@ def test_names_what_is_wrong_with_a_call_or_a_model(cpp):
         assert (status, phrase in printed) == (wanted, True), printed
 
 
+@pytest.mark.parametrize("has_stub", [False, True], ids=["no file", "the stub of a Mac"])
 def test_without_a_compiler_the_chapter_gives_the_command_and_goes_on(
-    cpp, chapter_17, tmp_path, monkeypatch, capsys
+    cpp, chapter_17, tmp_path, monkeypatch, capsys, has_stub
 ):
     cells = code_cells(read(ROOT / "notebooks" / "17_outside_python.ipynb"))
     names = vars(chapter_17) | {"folder": tmp_path, "cpp": cpp, "from_python": {}}
-    monkeypatch.setenv("CXX", str(tmp_path / "no compiler"))
+    monkeypatch.setenv("CXX", str(compiler := tmp_path / "c++"))
+    if has_stub:
+        note = "xcode-select: note: No developer tools were found, requesting install."
+        compiler.write_text(f"#!/bin/sh\necho '{note}' >&2\nexit 1")
+        compiler.chmod(0o700)
     for cell in cells:
         if "has_compiler" in cell.source:
             exec(cell.source, names)

@@ -182,6 +182,7 @@ def test_takes_the_pinned_bytes_from_wherever_they_are(tmp_path, monkeypatch, on
             raise FileNotFoundError(revision)
         return str(found)
 
+    monkeypatch.delenv(FOLDER_VARIABLE, raising=False)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     monkeypatch.setattr("huggingface_hub.get_session", mock.Mock())
     assert cu.model_folder("resnet18") == ours.parent

@@ -14,6 +14,7 @@ def test_runs_a_local_function_in_another_process_and_passes_on_its_error():
         cu.in_new_process(lambda: 1 / 0)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows does not tell a process that it was stopped")
 def test_a_quota_stops_the_process():
     def stops_while_computing():
         import signal

@@ -152,8 +152,9 @@ def _without(node: NodeProto, names: tuple[str, ...]) -> NodeProto:
 def _attributes_that_matter(suspect: Suspect) -> list[tuple[str, ...]]:
     """Those without which the runtimes agree: single ones, or else pairs that need each other."""
     kinds = (AttributeProto.INT, AttributeProto.FLOAT, AttributeProto.STRING)
-    settings = [one.name for one in suspect.node.attribute if one.type in kinds]
-    lists = [one.name for one in suspect.node.attribute if one.type == AttributeProto.INTS]
+    attributes = sorted(suspect.node.attribute, key=lambda one: one.name)  # files differ in order
+    settings = [one.name for one in attributes if one.type in kinds]
+    lists = [one.name for one in attributes if one.type == AttributeProto.INTS]
     for choices in (combinations(settings, 1), combinations(lists, 1), combinations(settings, 2)):
         if found := [names for names in choices if suspect.agrees(_without(suspect.node, names))]:
             return found
