@@ -4,7 +4,6 @@ import csv
 import itertools
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 from .photos import load_photo
 
@@ -31,14 +30,10 @@ def _photo(name: str, folder: Path) -> Path:
     return file
 
 
-def _split(lines: list[str], separator: str, *, strict: bool) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
 def _find_header(table: Path, lines: list[str]) -> tuple[int, str]:
     """Its place and its separator, which varies by country. A title may stand above it."""
     for (place, line), separator in itertools.product(enumerate(lines), ",;\t"):
-        cells = next(_split([line[: csv.field_size_limit()]], separator, strict=False))
+        cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
         if {"file", "label"} <= {cell.strip().lower() for cell in cells}:
             return place, separator
     first = next(filter(str.strip, lines), "")[:80]
@@ -53,8 +48,9 @@ def _rows(table: Path) -> dict[int, list[str]]:
     """The header and each row below it that is not empty, by its line number."""
     lines = table.read_text(encoding="utf-8-sig", errors="replace").split("\n")
     skipped, separator = _find_header(table, lines)
+    below = lines[skipped:]
     try:
-        reader = _split(lines[skipped:], separator, strict=True)
+        reader = csv.reader(below, delimiter=separator, skipinitialspace=True, strict=True)
         rows = [(skipped + reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         message = f"{table} is not valid CSV ({error}). Check its separators and quotation marks."

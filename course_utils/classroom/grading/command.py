@@ -30,10 +30,6 @@ def _fingerprint(hand_in: HandIn, conditions: Conditions) -> str:
     return "sha-" + hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
-def _remarks(grade: Grade) -> list[str]:
-    return [*grade.unreadable, *grade.troubles_of_the_machine(), *grade.doubts]
-
-
 def _grade_class(
     hand_ins: list[HandIn], conditions: Conditions, unfinished: Path
 ) -> tuple[list[sheet.Row], list[Grade]]:
@@ -51,7 +47,7 @@ def _grade_class(
         for job in as_completed(jobs):
             grades.append(grade := job.result())
             # Without its fingerprint, a row is graded again, so that its remarks are not missed.
-            fingerprint = "" if _remarks(grade) else jobs[job]
+            fingerprint = "" if grade.remarks() else jobs[job]
             rows[jobs[job]] = sheet.as_row(grade) | {sheet.FINGERPRINT: fingerprint}
             sheet.write(unfinished, rows.values(), sheet.FINGERPRINT)
             sys.stderr.write(f"[{len(rows)}/{len(keys)}] {grade.learner!r}\n")
@@ -95,7 +91,7 @@ def grade(
     print(sheet.summary(rows))
     print(f"Wrote {output}", flush=True)
     for one in grades:
-        for remark in _remarks(one):
+        for remark in one.remarks():
             print(f"{one.learner!r}: {remark}.", file=sys.stderr)
     if count := sum(bool(one.unreadable or one.troubles_of_the_machine()) for one in grades):
         print(f"{count} of {len(rows)} hand-ins could not be graded whole.", file=sys.stderr)

@@ -55,6 +55,9 @@ class Grade:
         names = [name for name, one in best(self.verdicts).items() if one.by_machine]
         return [f"this machine could not check {', '.join(sorted(names))}"] if names else []
 
+    def remarks(self) -> list[str]:
+        return [*self.unreadable, *self.troubles_of_the_machine(), *self.doubts]
+
     def reasons(self) -> list[str]:
         """All that the statuses alone do not tell. A learner without any verdict always has one."""
         results = sorted(best(self.verdicts).items())
