@@ -72,7 +72,7 @@ def _with_their_work(
 ) -> tuple[bytes, list[str], Path | None]:
     """A file's new version, what the learner must know, and a place for the old one if it stays."""
     try:
-        theirs = read_notebook(target)
+        theirs = read_notebook(target) if new.notebook else None
     except UnreadableNotebook:
         theirs = None
     if theirs is None or new.notebook is None:

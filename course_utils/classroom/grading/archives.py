@@ -51,10 +51,7 @@ def unpack(
     allowance: Allowance,
     is_wanted: Callable[[PurePath], bool] = is_needed,
 ) -> None:
-    """By default, only notebooks, Python files and zip files are unpacked.
-
-    What fits the allowance is unpacked, notebooks first, even if CannotUnpack names the rest.
-    """
+    """The wanted files that fit, notebooks first. CannotUnpack then names those that did not."""
     limit, too_large = f"{allowance.megabytes:g} MB in {allowance.files} files", []
     try:
         with ZipFile(file) as archive:

@@ -60,14 +60,13 @@ def contents_hash(hand_in: HandIn) -> str:
     return digest.hexdigest()
 
 
-def _modules_for(notebook: Path, files: list[Path], hand_in: HandIn) -> dict[str, Path]:
-    """The Python files in its folder and in the one above, at any depth. The newest copy wins."""
+def _modules_for(notebook: Path, scripts: list[Path], hand_in: HandIn) -> dict[str, Path]:
+    """The scripts in its folder and the one above, at any depth. Of two copies, the last wins."""
     found = {}
-    for file in sorted(files, key=hand_in.upload_number):
-        if file.suffix == ".py" and os.path.isfile(file):
-            place = os.path.relpath(file.with_name(hand_in.own_name(file)), notebook.parent)
-            if Path(place).parts.count("..") <= 1 and "scratch" not in Path(place).parts:
-                found[place] = file
+    for file in scripts:
+        place = os.path.relpath(file.with_name(hand_in.own_name(file)), notebook.parent)
+        if Path(place).parts.count("..") <= 1 and "scratch" not in Path(place).parts:
+            found[place] = file
     return found
 
 
@@ -76,10 +75,12 @@ def open_hand_in(hand_in: HandIn, spare_folder: Path) -> Contents:
     contents, allowance = Contents(), Allowance(*LEARNER_LIMIT)
 
     def read(files: dict[Path, str], depth: int) -> None:
+        scripts = [file for file in files if file.suffix == ".py" and os.path.isfile(file)]
+        scripts.sort(key=hand_in.upload_number)
         for file, name in files.items():
             try:
                 if is_notebook(file):
-                    modules = _modules_for(file, list(files), hand_in)
+                    modules = _modules_for(file, scripts, hand_in)
                     contents.notebooks.append(Found(file, name, read_notebook(file), modules))
                 elif is_archive(file) and depth == DEEPEST:
                     raise CannotUnpack(f"{file.name} lies inside {DEEPEST} other zip files")
