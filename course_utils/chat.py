@@ -50,6 +50,7 @@ class InOnnxRuntime:
     def __init__(self, file: Path, context: int) -> None:
         import onnxruntime as ort
 
+        ort.disable_telemetry_events()  # on Windows, the variable above is not read
         # The weights are copied, or new files would change the running model.
         options, name = ort.SessionOptions(), f"{file.name}.data"
         weights = file.with_name(name).read_bytes()

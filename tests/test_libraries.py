@@ -22,7 +22,8 @@ def printed_by(code):
 
 def test_the_import_loads_only_the_light_helper():
     loaded = set(printed_by("import course_utils, sys; print(*sys.modules)"))
-    assert not loaded & {"torch", "onnx", "onnxruntime", "openvino", "matplotlib", "IPython"}
+    assert not loaded & {"torch", "onnx", "openvino", "matplotlib", "IPython"}
+    assert ("onnxruntime" in loaded) == (os.name == "nt")  # there, to switch its telemetry off
     assert not loaded & {f"course_utils.{part}" for part in ("exercises", "classroom")}
     assert not loaded & {"onnx_verify.doctor", "onnx_verify.verification.routine"}
 
@@ -37,11 +38,28 @@ print(os.environ.get("ORT_DISABLE_TELEMETRY") == "1")"""
     assert printed_by(code) == ["True"] * 4
 
 
-@pytest.mark.xfail(os.name == "nt", reason="see Telemetry in docs/setup.md", strict=True)
+@pytest.mark.skipif(os.name == "nt", reason="that wheel has no switch; see the next test")
 def test_onnx_runtime_still_knows_its_switch():
     """It cannot be asked, so this looks into its binary."""
     binary = next(file for file in files("onnxruntime") if "pybind11_state" in file.name)
     assert b"ORT_DISABLE_TELEMETRY" in binary.read_binary()
+
+
+def test_on_windows_onnx_runtime_is_told_to_send_nothing():
+    code = """import onnxruntime, platform
+onnxruntime.disable_telemetry_events = lambda: print("told")
+platform.system = lambda: "Windows"
+import onnx_verify"""
+    assert printed_by(code) == ["told"]
+
+
+def test_on_windows_the_import_survives_an_onnx_runtime_that_does_not_load():
+    code = """import platform, sys
+sys.modules["onnxruntime"] = None
+platform.system = lambda: "Windows"
+import onnx_verify
+print("imported")"""
+    assert printed_by(code) == ["imported"]
 
 
 def test_a_broken_library_is_named(monkeypatch):

@@ -139,7 +139,9 @@ def test_the_script_says_what_model_it_needs(tmp_path, shape, kind):
     assert done.returncode == 1 and "this script gives uint8 [batch, side, side, 3]" in done.stderr
 
 
-@pytest.mark.skipif("x86" not in platform.machine(), reason="the limit is for x86 CPUs")
+@pytest.mark.skipif(
+    platform.machine() not in ("x86_64", "AMD64"), reason="the limit is for x86 CPUs"
+)
 def test_a_model_that_overflows_on_this_cpu_gives_way_to_the_float_one(tmp_path):
     """For white, class 1 has the larger sum, but it overflows without VNNI."""
     graph = """<ir_version: 10, opset_import: ["" : 20]>

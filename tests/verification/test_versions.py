@@ -85,7 +85,9 @@ def test_the_fastest_good_version_is_shipped_and_no_other_new_one(run, tmp_path)
     assert not list(tmp_path.glob("mine_fast*"))
 
 
-@pytest.mark.skipif("x86" not in platform.machine(), reason="the limit is for x86 CPUs")
+@pytest.mark.skipif(
+    platform.machine() not in ("x86_64", "AMD64"), reason="the limit is for x86 CPUs"
+)
 def test_a_version_from_a_newer_cpu_is_right_on_an_older_one(run, tmp_path, monkeypatch):
     real_admit, module, fastest = routine.admit, Wide(), f"{FOR_VNNI}, bf16"
 

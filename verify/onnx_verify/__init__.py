@@ -13,6 +13,8 @@ Those two, `quantize_rows` and the command `onnx-verify` are public. All else ma
 
 import importlib
 import os
+import platform
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -27,6 +29,9 @@ TELEMETRY_OFF = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 os.environ.update(TELEMETRY_OFF)  # child processes inherit them
+if platform.system() == "Windows":  # there, ONNX Runtime's wheel does not read its variable
+    with suppress(ImportError):  # whoever needs the library reports that
+        importlib.import_module("onnxruntime").disable_telemetry_events()
 
 # They load ONNX and PyTorch, which take seconds, and which some of our processes never need.
 _LOADED_ON_USE = {

@@ -88,6 +88,7 @@ def _in_onnx_runtime(version: Record, read: Read, threads: int, watched: list[st
     """After the model's outputs, the result has the `watched` tensors."""
     import onnxruntime as ort
 
+    ort.disable_telemetry_events()  # on Windows, the variable above is not read
     options, file = ort.SessionOptions(), version["file"]
     options.log_severity_level = 4  # a failed call raises, so it need not be logged too
     options.intra_op_num_threads = threads
