@@ -54,7 +54,7 @@ COMMANDS = (
 WINDOWS = os.name == "nt"
 # conda's PyTorch needs conda's C++ library. pip's wheels would load the system's older one, and a
 # process keeps the first that it gets. Python runs this line from a .pth file when it starts.
-NEWER_CPP_LIBRARY = 'import ctypes, sys; ctypes.CDLL(sys.prefix + "/lib/libstdc++.so.6")\n'
+NEWER_CPP_LIBRARY = 'import ctypes, sys; ctypes.CDLL(sys.base_prefix + "/lib/libstdc++.so.6")\n'
 QUIET_SECONDS = 30  # between two signs of life
 
 

@@ -4,6 +4,7 @@ import os
 import site
 import subprocess
 import sys
+import venv
 from importlib.metadata import files
 
 from course_utils import libraries
@@ -83,6 +84,12 @@ def test_windows_without_the_cpp_libraries_is_told_to_install_them(monkeypatch):
 @pytest.mark.parametrize("first", ["onnxruntime", "openvino", "onnx"])
 def test_a_learners_own_script_imports_the_libraries_in_any_order(first):
     subprocess.run([sys.executable, "-I", "-c", f"import {first}, torch"], check=True)
+
+
+def test_so_does_one_in_a_venv_that_is_built_on_this_environment(tmp_path):
+    venv.create(tmp_path, system_site_packages=True, symlinks=os.name != "nt")
+    (python,) = [*tmp_path.glob("bin/python"), *tmp_path.glob("Scripts/python.exe")]
+    assert subprocess.run([python, "-c", "pass"], capture_output=True, check=True).stderr == b""
 
 
 def test_a_clone_finds_the_tool_although_pip_has_not_seen_it(tmp_path):

@@ -1,6 +1,7 @@
 """Files that are not whole models, links, and the limits."""
 
 import io
+import os
 import pickle
 import shutil
 from contextlib import closing
@@ -71,11 +72,15 @@ def test_a_side_file_that_is_whole_short_a_pointer_or_missing(tmp_path):
     assert "权重.data is missing" in faults(path)
 
 
-@pytest.mark.parametrize("way", ["parent", "absolute", "link"])
+needs_links = pytest.mark.skipif(os.name == "nt", reason="Windows lets few users make links")
+
+
+@pytest.mark.parametrize("way", ["parent", "absolute", pytest.param("link", marks=needs_links)])
 def test_reads_no_weights_outside_the_folder(tmp_path, way):
     (folder := tmp_path / "model").mkdir()
     (outside := tmp_path / "w.data").write_bytes(noise(64, 64).tobytes())
-    (folder / "link.data").symlink_to(outside)
+    if way == "link":
+        (folder / "link.data").symlink_to(outside)
     location = {"parent": "../w.data", "absolute": str(outside), "link": "link.data"}[way]
     model = onnx.load_from_string(WHOLE)
     onnx.external_data_helper.set_external_data(model.graph.initializer[0], location)
@@ -96,6 +101,7 @@ def linked_like_a_download_cache(tmp_path):
     return snapshot / "m.onnx"
 
 
+@needs_links
 def test_links_are_tried_as_given_and_the_fix_works(tmp_path):
     path = linked_like_a_download_cache(tmp_path)
     report = onnx_verify.examine(path)
@@ -106,6 +112,7 @@ def test_links_are_tried_as_given_and_the_fix_works(tmp_path):
     assert onnx_verify.examine(plain / "m.onnx").findings == []
 
 
+@needs_links
 def test_a_linked_folder_of_weights_is_tried_as_given(tmp_path):
     (tmp_path / "weights").mkdir()
     path, model = tmp_path / "m.onnx", onnx.load_from_string(WHOLE)
@@ -115,6 +122,7 @@ def test_a_linked_folder_of_weights_is_tried_as_given(tmp_path):
     assert faults(path).startswith("weights: onnx.load cannot read")
 
 
+@needs_links
 def test_netron_gets_the_weights_behind_links(tmp_path):
     with closing(serve_netron(linked_like_a_download_cache(tmp_path))) as view:
         served = urlopen(f"{view.url}model.onnx").read()
