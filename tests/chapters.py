@@ -8,6 +8,9 @@ import nbformat
 ROOT = Path(__file__).resolve().parents[1]
 CHAPTERS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+IN_ORDER = [ROOT / name for name in re.findall(r"(?m)^\| \[\d\d .*?\]\((.*?)\)", README)]
+
 
 def read(path):
     return nbformat.read(path, as_version=4)
@@ -31,3 +34,11 @@ def exercise_name(cell):
 
 def solution_code(cell):
     return re.search(r"```python\n(.*?)\n```", cell.source, re.DOTALL)[1]
+
+
+def solution_below(cells, place):
+    return next(cell for cell in cells[place:] if "solution" in tags(cell))
+
+
+def anchor(title):
+    return re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-")

@@ -1,6 +1,7 @@
 """Which global names a cell sets, and which it takes from the cells before it."""
 
 import ast
+import builtins
 import symtable
 
 
@@ -67,3 +68,19 @@ def reused(sources):
         shared |= cell.takes.union(*cell.takes_when_called.values())
     setters = {name: [n for n, cell in enumerate(cells) if name in cell.sets] for name in shared}
     return {name: places for name, places in setters.items() if len(places) > 1}
+
+
+def needs(source):
+    """The names that a cell takes from others, at once or when its functions are called."""
+    cell = Names(source)
+    later = set().union(*cell.takes_when_called.values()) - cell.sets
+    return (cell.takes | later) - vars(builtins).keys()
+
+
+def with_all_it_needs(sources):
+    """The last cell, after those of the earlier ones that it cannot do without."""
+    chosen, missing = sources[-1:], needs(sources[-1])
+    for source in reversed(sources[:-1]):
+        if missing & (sets := Names(source).sets):
+            chosen, missing = [source, *chosen], (missing - sets) | needs(source)
+    return chosen

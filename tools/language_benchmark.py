@@ -63,6 +63,7 @@ def take_turn(side: Side, ordinary: Prompts, quoting: Prompts, text: list[int]) 
     return {
         "tokens_per_s": harmonic_mean(rates[name] for name in ordinary),
         "quoting_tokens_per_s": harmonic_mean(rates[name] for name in quoting),
+        "quoting_with_prefill_tokens_per_s": NEW_TOKENS / mean(times[name][1] for name in quoting),
         "first_token_ms": 1000 * mean(times[name][0] for name in ordinary),
         "long_first_token_ms": 1000 * long_first,
         "late_first_token_ms": 1000 * late_first,
@@ -81,7 +82,8 @@ def compare(sides: dict[str, Side], tokenizer: Any, rounds: int) -> Result:
     turns = {
         name: partial(take_turn, side, ordinary, quoting, text) for name, side in sides.items()
     }
-    figures = ("tokens_per_s", "quoting_tokens_per_s", "long_first_token_ms", "late_tokens_per_s")
+    figures = ["tokens_per_s", "quoting_tokens_per_s", "quoting_with_prefill_tokens_per_s"]
+    figures += ["long_first_token_ms", "late_tokens_per_s"]
     rivals = [("tuned", other) for other in sides if other != "tuned"]
     rivals += [pair for pair in STEPS if {*pair} <= {*sides}]
     pairs = [(figure, *pair) for figure in figures for pair in rivals]

@@ -34,7 +34,7 @@ def mark_slides(notebook: nbformat.NotebookNode) -> None:
         if cell.metadata.get("slideshow") == {"slide_type": "skip"}:
             continue
         kind = "slide" if cell.source.startswith("#") else "subslide"
-        if cell.cell_type == "code" or "solution" in cell.metadata.get("tags", []):
+        if cell.cell_type == "code" or {"hint", "solution"} & {*cell.metadata.get("tags", [])}:
             kind = "fragment"
         cell.metadata["slideshow"] = {"slide_type": kind}
 

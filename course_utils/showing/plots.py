@@ -85,7 +85,7 @@ def plot_bars(
     axis.set_yticks(range(len(values)), list(values), parse_math=False)
     axis.invert_yaxis()
     if line:
-        axis.axvline(line[1], color="C3", linestyle="--", label=f"{line[0]}: {line[1]:.0f}")
+        axis.axvline(line[1], color="C3", linestyle="--", label=f"{line[0]}: {line[1]:.4g}")
         legend = axis.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
         plt.setp(legend.get_texts(), parse_math=False)
     axis.set_xlabel(unit, parse_math=False)

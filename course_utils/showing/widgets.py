@@ -3,11 +3,14 @@
 import html
 from base64 import b64encode
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .drawing import Drawing
-from .plots import Picture
+from .plots import Picture, picture
 from .tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Part = str | Table | Drawing | Picture
 # A saved notebook shows its widgets again, but a new kernel does not know them.
@@ -25,17 +28,22 @@ def _as_html(part: Part) -> str:
     return f'<pre style="font: 13px/1.3 monospace; white-space: pre-wrap">{html.escape(part)}</pre>'
 
 
-def explore(view: Callable[..., Part | tuple[Part, ...]], **controls: Any) -> None:
+def explore(
+    view: Callable[..., "Part | Figure | tuple[Part | Figure, ...]"], **controls: Any
+) -> None:
     """Show `view(**values)`, and show it anew whenever one of the ipywidgets `controls` changes.
 
-    The view returns text, a table, a drawing or a picture, or a tuple of those.
+    The view returns text, a table, a drawing, a picture or a Matplotlib figure, whose label is its
+    alt text. Or it returns a tuple of those.
     """
     import ipywidgets
     from IPython.display import display
+    from matplotlib.figure import Figure
 
-    def parts() -> tuple[Part, ...]:
+    def parts() -> list[Part]:
         result = view(**{name: control.value for name, control in controls.items()})
-        return result if isinstance(result, tuple) else (result,)
+        found = result if isinstance(result, tuple) else (result,)
+        return [picture(x, str(x.get_label())) if isinstance(x, Figure) else x for x in found]
 
     def update(_: object) -> None:
         try:

@@ -1,7 +1,12 @@
+import re
+from functools import partial
 from urllib.parse import urlsplit
 
 import course_utils as cu
+from course_utils.loading.models import prepare_models
 
+from chapters import CHAPTERS, code_cells, read
+from names import with_all_it_needs
 from playwright.sync_api import expect
 
 
@@ -89,19 +94,30 @@ cu.print_command("python", script)"""
     lab.type_in_terminal("cd; onnx-course update", until=page.exists)
 
 
-def test_a_slider_changes_what_nms_keeps(lab):
+def test_each_widget_follows_each_of_its_sliders(lab):
+    """Each runs after the cells that it needs, and no others. One kernel serves all."""
+    prepare_models(["smollm2"])
     lab.wait_for_kernel()
-    lab.open("06_nms")
-    lab.wait_for_kernel()
-    cell = lab.cell("# Sliders for the scene")  # folded, so only its first line shows
-    cell.get_by_text("# Sliders for the scene").click()
-    lab.menu("Run", "Run All Above Selected Cell")
-    lab.menu("Run", "Run Selected Cell and Do not Advance")
+    moved = []
+    for path in CHAPTERS:
+        sources = [cell.source for cell in code_cells(read(path))]
+        if places := [n for n, source in enumerate(sources) if "cu.explore(" in source]:
+            code = "\n".join(with_all_it_needs(sources[: places[0] + 1]))
+            output = lab.answer("import course_utils", f"{code}\nprint('{path.stem} is ready')")
+            expect(output).to_contain_text(f"{path.stem} is ready")
+            screen = output.locator(".widget-html-content").last
+            expect(screen.locator("img, pre").first).to_be_visible()
+            for handle in reversed(output.locator(".noUi-handle").all()):
+                before = screen.inner_html()
+                handle.press("End")
+                lab.wait_until(partial(differs, screen, before), f"{path.stem} did not respond.")
+                expect(screen).not_to_contain_text(re.compile(r"\wError: "))
+                moved.append(path.name[:2])
+    assert sorted({*moved}) == ["01", "02", "03", "06", "08", "10", "13", "14"]
 
-    before = cell.locator("img").get_attribute("src")
-    cell.locator(".widget-slider", has_text="max_iou").locator(".noUi-handle").press("End")
-    expect(cell.locator(".widget-readout").last).to_have_text("1.00")
-    expect(cell.locator("img")).not_to_have_attribute("src", before)
+
+def differs(element, html):
+    return element.inner_html() != html
 
 
 def test_links_land_on_their_sections(lab):

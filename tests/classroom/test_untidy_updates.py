@@ -19,7 +19,7 @@ from course_utils.classroom.workspace import renew
 import nbformat
 import pytest
 from answers import grade
-from chapters import ROOT, solution_code, tags
+from chapters import ROOT, solution_below, solution_code, tags
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from names import Names
@@ -247,9 +247,9 @@ def test_a_merged_chapter_really_runs(tmp_path_factory, release, name, random):
 
 def with_solutions(chapter):
     solved = copy.deepcopy(chapter)
-    for cell, below in itertools.pairwise(solved.cells):
+    for place, cell in enumerate(solved.cells):
         if "exercise" in tags(cell):
-            cell.source = solution_code(below)
+            cell.source = solution_code(solution_below(solved.cells, place))
     return solved
 
 

@@ -1,5 +1,6 @@
 """What every chapter and page must look like. Nothing is executed here."""
 
+import itertools
 import re
 from urllib.parse import unquote, urlsplit
 
@@ -11,7 +12,7 @@ from course_utils.loading.models import DOWNLOADS
 import nbformat
 import pytest
 from chapter_run import wrong_answers
-from chapters import CHAPTERS, ROOT, code_cells, exercise_name, output_text, read, tags
+from chapters import CHAPTERS, ROOT, anchor, code_cells, exercise_name, output_text, read, tags
 from known_errors import error_entries, provoked_messages
 from markdown_it import MarkdownIt
 
@@ -30,10 +31,6 @@ def prose(path):
 def inline_tokens(path):
     blocks = MarkdownIt().enable("table").parse(prose(path))
     return [token for block in blocks for token in block.children or []]
-
-
-def anchor(title):
-    return re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-")
 
 
 def anchors(path):
@@ -89,16 +86,13 @@ def test_two_thirds_of_the_text_outputs_are_compared(path):
 
 
 @each_chapter
-def test_opens_with_a_promise_and_closes_with_a_recap_and_its_neighbours(path):
-    cells, place = read(path).cells, CHAPTERS.index(path)
+def test_opens_with_a_promise_and_closes_with_a_recap(path):
+    cells = read(path).cells
     assert cells[0].source.startswith(f"# {path.name[:2]} · ")
     assert "**After this chapter you can**" in cells[0].source
     assert "**Time:**" in cells[0].source
     assert all("slideshow" in cell.metadata for cell in cells)
     assert "## Recap" in cells[-1].source
-    for neighbour in {*CHAPTERS[max(place - 1, 0) : place + 2]} - {path}:
-        assert f"({neighbour.name})" in cells[-1].source
-    assert place == 0 or f"({path.name})" in prose(CHAPTERS[0])  # it is on the map
 
 
 @each_chapter
@@ -127,8 +121,13 @@ def test_declares_the_models_that_it_loads(path):
 
 @each_chapter
 def test_each_exercise_has_a_check_a_hint_and_a_solution(path):
-    cells = read(path).cells
-    names = []
+    cells, names = read(path).cells, []
+    for hint, below in reversed([*itertools.pairwise(cells)]):
+        if "hint" in tags(hint):  # the clinic's hints have a cell each
+            assert hint.source.count("<details>") == 1
+            below.source = hint.source + below.source
+            hint.update(below)
+            cells = [cell for cell in cells if cell is not below]
     for cell, below in zip(cells, cells[1:], strict=False):
         assert ("exercise" in tags(cell)) == ("solution" in tags(below))
         if "exercise" in tags(cell):

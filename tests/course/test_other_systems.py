@@ -38,16 +38,9 @@ def test_chapter_07_empties_a_cache_whose_files_are_read_only(tmp_path, monkeypa
     assert not blob.exists()
 
 
-@pytest.mark.skipif(not hasattr(psutil.Process, "cpu_affinity"), reason="there is no affinity")
-def test_chapter_16_demands_only_on_linux_that_openvino_follows_the_affinity():
-    def run_on(platform):
-        names = {"psutil": psutil, "cores": 2, "sys": SimpleNamespace(platform=platform)}
-        names["cu"] = SimpleNamespace(in_new_process=lambda _: (2, 2))
-        exec(cell_with("def threads_on_one_core", "16"), names)
-
-    run_on("win32")
-    with pytest.raises(AssertionError):
-        run_on("linux")
+def test_chapter_16_examines_the_affinity_only_on_linux(capsys):
+    exec(cell_with("def threads_on_one_core", "16"), {"psutil": SimpleNamespace(LINUX=False)})
+    assert "Not examined" in capsys.readouterr().out
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="there is no curl")
@@ -88,11 +81,9 @@ def test_a_chapter_that_reads_runtime_graphs_keeps_its_core(chapter):
     assert "get_runtime_model" not in code or "compiled = ov.compile_model(model" not in code
 
 
-def test_chapter_04_survives_a_runtime_that_crashes_on_the_lost_side_file():
-    names = {"cu": cu, "ort": SimpleNamespace(InferenceSession=lambda _: os._exit(3))}
-    exec(cell_with("def ort_from_file", "04").partition("\ndef openvino")[0], names)
-    with pytest.raises(RuntimeError):
-        names["ort_from_file"]("Łukasz/model.onnx", SimpleNamespace(numpy=list))
+def test_chapter_04_gives_no_runtime_the_file_whose_side_file_is_lost():
+    """On Windows, ONNX Runtime then crashes if the path has a letter such as Ł."""
+    assert not re.search("ort|Session", cell_with("model.onnx.data", "04").replace("export", ""))
 
 
 def test_a_quota_wakes_the_launcher_although_its_python_has_ended():

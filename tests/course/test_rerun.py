@@ -8,7 +8,16 @@ from course_utils.classroom.grading.run import SHORT_BENCHMARKS
 from course_utils.loading.models import models_used_in, prepare_models
 
 import pytest
-from chapters import CHAPTERS, ROOT, code_cells, output_text, read, solution_code, tags
+from chapters import (
+    CHAPTERS,
+    ROOT,
+    code_cells,
+    output_text,
+    read,
+    solution_below,
+    solution_code,
+    tags,
+)
 from names import Names, reused
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
@@ -24,7 +33,7 @@ def test_a_name_that_a_later_cell_needs_is_set_in_one_cell_only(path):
     shipped = [cell.source if cell.cell_type == "code" else "" for cell in cells]
     assert reused(shipped) == {}
     solved = [
-        solution_code(cells[n + 1]) if "exercise" in tags(cell) else shipped[n]
+        solution_code(solution_below(cells, n)) if "exercise" in tags(cell) else shipped[n]
         for n, cell in enumerate(cells)
     ]
     assert reused(solved) == {}

@@ -1,6 +1,7 @@
 import errno
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -134,3 +135,20 @@ assert cu.check("14-serve-batch", answer)
     time.sleep(1)
     child.send_signal(signal.SIGCONT)
     assert child.wait() == 0
+
+
+@pytest.mark.parametrize("order", ["ABBAAB", "ABABAB", "BAABBA"])
+def test_rounds_of_batch_sizes_may_come_in_any_order(order):
+    def answer(compiled, load_batch, sizes, clock):
+        batches, seconds = {size: load_batch(size) for size in sizes}, {size: [] for size in sizes}
+        for size in sizes * 10:
+            compiled(batches[size])
+        for first in order[::2]:
+            for size in sizes if first == "A" else sizes[::-1]:
+                for _ in range(3):
+                    start = clock()
+                    compiled(batches[size])
+                    seconds[size].append(clock() - start)
+        return {size: size / statistics.median(seconds[size]) for size in sizes}
+
+    assert cu.check("08-throughput-by-batch", answer)

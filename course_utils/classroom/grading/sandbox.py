@@ -134,7 +134,7 @@ def _how_to_get_one(faults: list[str]) -> str:
     else:
         advice = (
             "It needs user namespaces, which containers and some systems forbid. "
-            f'See "If there is no sandbox" in {COURSE / "docs" / "instructors.md"}.'
+            f'See "If there is no sandbox" in {COURSE / "docs" / "grading.md"}.'
         )
     return "\n".join(
         [

@@ -4,7 +4,6 @@ import math
 import random
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 from numbers import Real
 from statistics import mean, median
 from typing import Any
@@ -202,6 +201,16 @@ class _RecordedModel:
         return self.now
 
 
+def _count_rounds(calls: list[int]) -> int:
+    """A round ends when each size has had its turn, in whatever order."""
+    rounds, seen = 0, set()
+    for size in calls:
+        seen.add(size)
+        if seen == set(calls):
+            rounds, seen = rounds + 1, set()
+    return rounds
+
+
 def throughput_by_batch(answer: Answer) -> None:
     for sizes, seconds_a_photo in (([4, 1], 0.001), ([2, 8, 3], 0.003)):
         model = _RecordedModel(seconds_a_photo)
@@ -229,7 +238,6 @@ def throughput_by_batch(answer: Answer) -> None:
             where = f"{case}: photos a second with a batch of {size}"
             require_close(where, result[size], size / seconds, hint, atol=0.01)
 
-        blocks = Counter(size for size, _ in groupby(model.warm_sizes))
-        if (rounds := min(blocks.values())) < 3:
+        if (rounds := _count_rounds(model.warm_sizes)) < 3:
             hint = "Drift would favour one size. Time all sizes in turn, and repeat that in rounds."
             raise Mistake(f"{case}: rounds after the warm-up", rounds, "3 or more", hint)

@@ -76,6 +76,8 @@ ANY_LENGTH = _in_12("A text model: any batch, any length")
 REPAIR = _in_12("A repair must be compared with the original")
 SETTINGS = _in_12("Your own model")
 
+PACKED_SEQUENCES = Lesson("15_repair_clinic", "Patient 4: a recurrent model")
+
 _in_16 = partial(Lesson, "16_slow_in_production")
 SLOW_INT8 = _in_16("INT8 that is slower, or larger")
 FAKE_QUANTIZATION = _in_16("Fake quantization keeps the float weights")

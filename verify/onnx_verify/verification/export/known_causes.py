@@ -13,6 +13,7 @@ from ...common.lessons import (
     LOOPS,
     METRIC,
     NMS,
+    PACKED_SEQUENCES,
     REPAIR,
     SETTINGS,
     SIZE_BRANCH,
@@ -89,7 +90,7 @@ _PACKED = Cause(
     "The exporter cannot export packed sequences.",
     "Run the layer on the padded batch, and mask its outputs. That alone is wrong for the last "
     f"hidden state, and for a bidirectional layer. {KEEP_ORIGINAL}",
-    REPAIR,
+    PACKED_SEQUENCES,
 )
 
 # What PyTorch's messages mean. The first pattern that matches is used.
