@@ -1,4 +1,4 @@
-"""The failures in docs/advice-and-errors.md that no chapter shows, each with its repair."""
+"""The failures on the errors pages in docs/ that no chapter shows, each with its repair."""
 
 import course_utils as cu
 from course_utils.exercises.checks._models import noise, parse
@@ -12,13 +12,15 @@ import onnxruntime as ort
 import openvino as ov
 import pytest
 import torch
-from chapters import ROOT
+from known_errors import error_entries, stands_in
+from onnxruntime.quantization import quantize_dynamic
 from torch import nn
+from torch.ao import quantization
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the exporters warn a great deal
 
-PAGE = (ROOT / "docs" / "advice-and-errors.md").read_text(encoding="utf-8")
+PHRASES = {phrase for entry in error_entries() for phrase in entry.phrases}
 X = torch.linspace(-1, 1, 30).reshape(2, 5, 3)
 LENGTHS = torch.tensor([5, 2])
 PAIR = (torch.ones(2, 3), torch.ones(2, 3))
@@ -61,10 +63,10 @@ def input_shapes(model):
 
 
 def fails_as_documented(phrase, module, example, **options):
-    assert f"#### `{phrase}`\n" in PAGE
+    assert phrase in PHRASES
     with pytest.raises(Exception) as caught:
         export(module, example, **options)
-    assert phrase in full_message(caught.value)
+    assert stands_in(phrase, full_message(caught.value))
 
 
 def test_packed_sequences_and_masking_in_their_place():
@@ -151,6 +153,41 @@ def test_a_script_module(tmp_path):
     assert cu.examine(tmp_path / "m.onnx", {"x": PAIR[0]}, [plain(PAIR[0])]).verdict == "no fault"
 
 
+def legacy_export(module, example, path):
+    torch.onnx.export(module, example, path, dynamo=False)
+    return onnx.load(path)
+
+
+def test_a_model_from_quantization_aware_training(tmp_path):
+    torch.manual_seed(0)
+    layers = quantization.QuantStub(), nn.Conv2d(2, 4, 2), nn.ReLU(), quantization.DeQuantStub()
+    module, x = nn.Sequential(*layers), X[None]
+    module.qconfig = quantization.get_default_qat_qconfig()
+    quantization.prepare_qat(module, inplace=True)(x)
+    phrase = "No ONNX function found … aten._fused_moving_avg_obs_fq_helper_functional"
+    fails_as_documented(phrase, module, (x,))
+
+    converted = quantization.convert(module.eval())
+    phrase = "Conv2dPackedParamsBase … does not have a field with name '__obj_flatten__'"
+    fails_as_documented(phrase, converted, (x,))
+    model, right = legacy_export(converted, (x,), tmp_path / "m.onnx"), converted(x)
+    assert "QuantizeLinear" in {node.op_type for node in model.graph.node}
+    one_level = 1.01 * converted[1].scale
+    assert right.max() > 10 * one_level
+    assert cu.compare(in_ort(model, x), right, atol=one_level)
+    assert cu.compare(
+        ov.compile_model(tmp_path / "m.onnx", "CPU", F32)(x)[0], right, atol=one_level
+    )
+
+
+def test_a_model_that_pytorch_quantized_dynamically(tmp_path):
+    module = nn.Sequential(nn.Linear(3, 4)).eval()
+    with pytest.raises(Exception, match="operator 'quantized::linear_dynamic' to ONNX opset"):
+        legacy_export(quantization.quantize_dynamic(module), (X,), tmp_path / "m.onnx")
+    quantize_dynamic(export(module, (X,)), tmp_path / "int8.onnx")
+    assert cu.compare(in_ort(onnx.load(tmp_path / "int8.onnx"), X), module(X), atol=0.05)
+
+
 def test_a_tiny_eps_is_removed():
     class Added(nn.Module):
         def forward(self, x):
@@ -190,4 +227,4 @@ def test_onnx_runtime_words_its_errors_as_the_page_says(tmp_path):
         "External data path does not exist": cu.attempt(ort.InferenceSession, tmp_path / "m.onnx"),
     }
     for phrase, outcome in outcomes.items():
-        assert phrase in str(outcome.error) and phrase in PAGE
+        assert phrase in str(outcome.error) and phrase in PHRASES

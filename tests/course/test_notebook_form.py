@@ -13,7 +13,7 @@ import nbformat
 import pytest
 from chapter_run import wrong_answers
 from chapters import CHAPTERS, ROOT, anchor, code_cells, exercise_name, output_text, read, tags
-from known_errors import error_entries, provoked_messages
+from known_errors import error_entries, provoked_messages, stands_in
 from markdown_it import MarkdownIt
 
 each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
@@ -183,14 +183,15 @@ def test_each_error_in_the_docs_really_happens_in_the_section_it_names():
                 heading = [heading, *re.findall(r"^#+ (.*)", cell.source, re.MULTILINE)][-1]
             elif anchor(heading) == entry.section:
                 printed += output_text(cell)
-        assert entry.phrases[0] in " ".join(printed.split()), entry.phrases[0]
+        assert stands_in(entry.phrases[0], printed), entry.phrases[0]
 
 
 @each_chapter
 def test_each_failure_that_a_chapter_provokes_has_an_entry(path):
-    phrases = [phrase for entry in error_entries() for phrase in entry.phrases]
+    exact = [entry for entry in error_entries() if not entry.has_many_causes]
+    phrases = [phrase for entry in exact for phrase in entry.phrases]
     for message in provoked_messages(path):
-        assert any(phrase in message for phrase in phrases), message
+        assert any(stands_in(phrase, message) for phrase in phrases), message
 
 
 def test_each_term_of_the_glossary_is_linked_from_the_chapter_that_defines_it():
