@@ -4,7 +4,6 @@ Its front page holds the detector of chapter 17, which runs in the visitor's bro
 """
 
 import argparse
-import json
 import shlex
 import shutil
 import sys
@@ -18,12 +17,12 @@ from course_utils.libraries import SetupError
 from course_utils.paths import COURSE
 
 import nbformat
-from bs4 import BeautifulSoup
+from error_index import write_error_index
 from sphinx.cmd.build import build_main
 from stored_outputs import picture_html
 
 WEB = Path(__file__).with_name("web")
-ERRORS_PAGE = "docs/advice-and-errors"
+SCRIPTS = ["error_matching.js", "error_search.js", "drawer.js"]
 DEMO = '<iframe class="demo" src="{}try/index.html" title="A digit detector to try"></iframe>'
 FIRST_TO_TRY = f"""
 **Try it first.** This is a PyTorch model, exported to ONNX, and running in this page.
@@ -31,22 +30,22 @@ FIRST_TO_TRY = f"""
 
 {DEMO.format("")}
 """
-CONFIGURATION = """
+CONFIGURATION = f"""
 project = html_title = "From PyTorch through ONNX to OpenVINO"
 extensions = ["myst_nb"]
 nb_execution_mode = "off"
 myst_heading_anchors = 4
 html_theme = "sphinx_book_theme"
-html_theme_options = {
+html_theme_options = {{
     "use_download_button": False,
     "footer_content_items": [],
     "show_prev_next": False,  # each chapter ends with its own links
     "navbar_persistent": [],  # the sidebar has a search box already
-}
+}}
 html_copy_source = False
-html_static_path = ["site.css", "error_search.js", "drawer.js"]
+html_static_path = ["site.css", *{SCRIPTS}]
 html_css_files = ["site.css"]
-html_js_files = ["known_errors.js", "error_search.js", "drawer.js"]
+html_js_files = ["known_errors.js", *{SCRIPTS}]
 """
 
 
@@ -71,20 +70,6 @@ def write_demo(target: Path) -> None:
     chapter.add_runtime(target)
 
 
-def index_errors(site: Path) -> None:
-    """List each error's phrases and address, for error_search.js."""
-    page = BeautifulSoup((site / f"{ERRORS_PAGE}.html").read_bytes(), "html.parser")
-    entries = []
-    for section in page.select("#error-messages section section"):
-        also = [line for line in section.select("p") if line.text.startswith("Also:")]
-        places = [*section.select("h4"), *also]
-        phrases = [code.text for place in places for code in place.select("code")]
-        entries.append({"page": ERRORS_PAGE, "anchor": section["id"], "phrases": phrases})
-    (site / "_static" / "known_errors.js").write_text(
-        f"const KNOWN_ERRORS = {json.dumps(entries)};"
-    )
-
-
 def contents(caption: str, pattern: str) -> str:
     return f"\n```{{toctree}}\n:hidden:\n:glob:\n:caption: {caption}\n\n{pattern}\n```\n"
 
@@ -107,13 +92,13 @@ def main() -> int:
         shutil.copy(COURSE / "CHANGELOG.md", source)
         (source / "index.md").write_text(front, encoding="utf-8")
         (source / "conf.py").write_text(CONFIGURATION)
-        for file in ("site.css", "error_search.js", "drawer.js"):
+        for file in ("site.css", *SCRIPTS):
             shutil.copy(WEB / file, source)
         built = Path(folder, "html")  # myst-nb litters the folder above its output
         options = ["--quiet", "--fail-on-warning", "--doctree-dir", str(Path(folder, "trees"))]
         if status := build_main([*options, str(source), str(built)]):
             return status
-        index_errors(built)
+        write_error_index(built)
         write_demo(built / "try")
         shutil.copytree(built, out, dirs_exist_ok=True)
     print(f"Serve it with: python -m http.server --bind 127.0.0.1 --directory {shlex.quote(out)}")

@@ -1,6 +1,7 @@
 """Mistakes that beginners report in the libraries' issue trackers. Each is made here for real.
 
-MISTAKES maps a line of code to some words that the fitting entry of the errors page must hold.
+MISTAKES maps a line of code to some words that the fitting entry of the errors pages must hold.
+UNSURE does the same for messages that can have other causes too.
 The line runs in a folder that `make_files` has filled, with this module's names.
 """
 
@@ -12,6 +13,7 @@ import zipfile
 from pathlib import Path
 
 import course_utils as cu
+from onnx_verify.common.messages import full_message
 
 import numpy as np
 import onnx
@@ -62,6 +64,10 @@ def ones(*shape):
     return np.ones(shape, np.float32)
 
 
+def noise_like(x):
+    return torch.rand(x.shape, generator=torch.default_generator)
+
+
 def without(package):
     """Import a package as if it were not installed."""
     code = f"import {package}"
@@ -84,6 +90,8 @@ MATMUL = "(float[A, B] a, float[C, D] b) => (float[A, D] y) { y = MatMul(a, b) }
 RESHAPE = "(float[N, 4] x) => (float[2, 4] y) <int64[2] s = {2, 4}> { y = Reshape(x, s) }"
 CONV = """(float[N, C, H, W] x) => (float[N, 1, P, Q] y) <float[1, 1, 2, 2] w = {1, 1, 1, 1}> {
     y = Conv(x, w) }"""
+FILL = "(int64[1] s) => (float[N] y) { y = ConstantOfShape(s) }"
+OTHER_TYPE = RELU.replace("(float[N, 4] y", "(int64[N, 4] y")
 PAIR = {"a": ones(2, 3), "b": ones(4, 5)}
 
 
@@ -96,8 +104,13 @@ def make_files():
     with zipfile.ZipFile("weights.pt") as source, zipfile.ZipFile("gpu.pt", "w") as target:
         for name in source.namelist():  # a checkpoint names each tensor's device
             target.writestr(name, source.read(name).replace(b"\x03\0\0\0cpu", b"\x06\0\0\0cuda:0"))
-    ov.save_model(ov.convert_model(nn.Linear(4, 3), example_input=X), "alone.xml")
+    Path("half.pt").write_bytes(Path("weights.pt").read_bytes()[:500])
+    heavy = model("(float[4] x) => (float[4] y) { y = Add(x, w) }")
+    heavy.graph.initializer.append(onnx.numpy_helper.from_array(ones(4), "w"))
+    onnx.save(heavy, "alone.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    ov.save_model(ov.Core().read_model("alone.onnx"), "alone.xml")
     Path("alone.bin").unlink()
+    Path("w").unlink()
 
 
 MISTAKES = {
@@ -105,6 +118,8 @@ MISTAKES = {
     "torch.load('gpu.pt')": "map_location",
     "torch.load('whole.pt')": "weights_only=False",
     "torch.load('fixed.onnx')": "InferenceSession",
+    "torch.load('page.onnx', weights_only=False)": "git lfs pull",
+    "torch.load('half.pt')": "download it again",
     "torch.load('weights.pt').eval()": "load_state_dict",
     "torch.onnx.export(torch.load('weights.pt'), (X,))": "load_state_dict",
     "torch.onnx.export(torch.load('weights.pt'), (X,), 'o.onnx', dynamo=False)": "load_state_dict",
@@ -113,6 +128,7 @@ MISTAKES = {
     # Exporting
     "X + X.to('meta')": ".cpu()",
     "without('onnxscript')": "pip install",
+    "without('openvino')": "pip install openvino",
     "export(lambda x: x.to('cuda'))": ".cpu()",
     "export(lambda x: torch.tensor(np.interp(x.numpy(), [0, 1], [0, 2])))": "NumPy",
     "export(lambda x: sum(x[0] for _ in range(x.long().sum())))": "while_loop",
@@ -124,6 +140,8 @@ MISTAKES = {
     "legacy(nn.Conv2d(3, 1, 1))": "batch",
     "legacy(nn.Linear(4, 3), (X.double(),))": ".float()",
     "legacy(nn.Conv2d(3, 1, 1).half(), (torch.ones(1, 3, 8, 8),))": ".float()",
+    "nn.LSTM(4, 3)(X.double())": ".float()",
+    "nn.LayerNorm(4)(X.double())": ".float()",
     "legacy(nn.Embedding(5, 2))": "randint",
     "export(nn.Bilinear(4, 4, 1))": "tuple",
     "export(nn.Linear(4, 3), (X, X))": "tuple",
@@ -170,9 +188,16 @@ MISTAKES = {
     "session('(float[2] a, float[3] b) => (float[3] y) { y = Add(a, b) }')": "export again",
     "onnx.checker.check_model(model(RELU.replace('4] y', '5] y')), True)": "export again",
     "session(ADD.replace('float[M]', 'int64[M]'))": "Cast",
+    "onnx.checker.check_model(model(RELU.replace('float', 'bool')), True)": "allowed types",
+    "onnx.checker.check_model(model(RESHAPE.replace('int64', 'int32')), True)": "allowed types",
+    "onnx.checker.check_model(model(OTHER_TYPE), True)": "declared type",
+    "session(OTHER_TYPE)": "declared type",
+    "session(RELU.replace('Relu', 'Upsample'))": "opset",
+    "compiled('alone.onnx')": ".onnx.data",
     "over_two_gigabytes().SerializeToString()": "external",
     "ort.InferenceSession('fixed.onnx', providers=['CUDAExecutionProvider'])": "onnxruntime-gpu",
     "compiled('absent.xml')": "path",
+    "ov.convert_model('absent.onnx')": "path",
     "compiled('weights.pt')": "convert_model",
     "compiled('alone.xml')": ".bin",
     "ov.convert_model('weights.pt')": "module",
@@ -189,7 +214,6 @@ MISTAKES = {
     "session().run(None, {'x': PICTURE, 'token_type_ids': PICTURE})": "get_inputs",
     "session().run(['output'], {'x': PICTURE})": "get_outputs",
     "session().run('y', {'x': PICTURE})": "list",
-    "session().run(None, PICTURE)": "dict",
     "session().run({'x': PICTURE})": "None",
     "session()(PICTURE)": "session.run",
     "pickle.dumps(session())": "each process",
@@ -208,17 +232,28 @@ MISTAKES = {
     "compiled(ADD).input()": "inputs",
     "compiled(ADD)([ones(2), ones(3)])": "baked",
     "compiled(RESHAPE)(ones(3, 4))": "x.shape[0]",
+    "compiled(CONV)(ones(1, 3, 8, 8))": "channels",
     "compiled(CONCAT)(PAIR)": "multiple",
     "compiled(MATMUL)(PAIR)": "size",
+    "compiled()(PICTURE).shape": "[0]",
+    "session(FILL).run(None, {'s': np.array([2**58])})": "smaller batch",
+    "torch.empty(2**58)": "smaller batch",
+}
+UNSURE = {
+    "export(lambda x: x.colour)": "Exception summary",
+    "export(noise_like, dynamic_shapes=({0: 'n'},))": "random numbers",
+    "nn.Sequential().export('out.onnx')": "torch.onnx.export",
+    "session().run(None, PICTURE)": "dict",
+    "session().run(None, {'x': PICTURE}).shape": "[0]",
+    "np.testing.assert_allclose(ones(2), 2 * ones(2))": "rounding",
+    "torch.testing.assert_close(X, 2 * X)": "rounding",
+    "onnx.checker.check_model(model(RELU.replace('Relu', 'Flatten<axis=7>')), True)": "doctor",
 }
 
 
 def message_of(code):
-    """What a person would paste: the last error, or else the last warning."""
+    """What a person would paste: the error with its causes, or else the last warning."""
     outcome = cu.attempt(eval, code, globals())
-    error = outcome.error
-    while error and error.__cause__ and type(error).__module__.startswith("torch.onnx"):
-        error = error.__cause__
-    if error:
-        return f"{type(error).__name__}: {error}"
+    if outcome.error:
+        return f"{type(outcome.error).__name__}: {full_message(outcome.error)}"
     return [one for one in outcome.warnings if not ALWAYS.search(one)][-1]

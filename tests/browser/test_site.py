@@ -4,13 +4,43 @@ import sys
 from urllib.parse import quote
 
 import pytest
-from beginner_mistakes import MISTAKES, make_files, message_of
+from beginner_mistakes import MISTAKES, UNSURE, make_files, message_of
 from chapters import CHAPTERS, ROOT
-from known_errors import error_entries, provoked_messages
+from known_errors import error_entries, provoked_messages, stands_in
 from lab import static_site
 from playwright.sync_api import expect
 
 PHONE = {"width": 375, "height": 667}
+OFFERED = """queries => queries.map((query) => Search._performSearch(...Search._parseQuery(query))
+    .filter(([page, , anchor]) => page.startsWith("docs/errors-") && anchor)
+    .map((result) => result[1])
+    .reverse())"""
+LEGACY = "DeprecationWarning: You are using the legacy TorchScript-based ONNX export."
+# Each is close to the words of an entry, whose fix would be wrong for it.
+NEAR_MISSES = [
+    "ModuleNotFoundError: No module named 'onnx_tf'",
+    "No module named 'onnx2torch'",
+    "No module named 'onnx.mapping'",
+    "No module named 'onnxruntime_extensions'",
+    "No module named 'onnxruntime.training'",
+    "No module named 'openvino_genai'",
+    "No module named 'openvino.tools.pot'",
+    "'collections.OrderedDict' object has no attribute 'shape'",
+    "'dict' object has no attribute 'evaluate'",
+    "'Trainer' object has no attribute '_export'",
+    "export() got an unexpected keyword argument 'dynamo'",
+    "RuntimeError: expected scalar type Long but found Float",
+    "Given groups=1, weight of size [4, 3, 1, 1], expected bias to be 1-dimensional",
+    ".tolist() is not supported for tensor subclasses",
+    "Attempting to broadcast a dimension of length 3 at -1!",
+    "ValueError: Shapes (None, 1) and (None, 10) are incompatible",
+    "ValueError: Invalid input shape for input Tensor",
+    "This feature is under development",
+    "NOT_IMPLEMENTED : Sparse initializers",
+    "Unexpected input data types",
+    "Load model from model.onnx failed:vector::_M_range_check: __n (which is 1)",
+    f"{LEGACY}\nRuntimeError: something else went wrong",
+]
 CUT_OFF = "all => all.filter(e => e.scrollWidth > e.clientWidth).length"
 
 
@@ -27,11 +57,11 @@ def first_result(page, site, query):
     return page.locator("#search-results li a").first
 
 
-def best_titles(page, site, queries):
-    """The first result for each query, from the search page's own functions, with one visit."""
-    first_result(page, site, "phantom").wait_for()
-    search = "query => Search._performSearch(...Search._parseQuery(query)).at(-1)?.[1]"
-    return [page.evaluate(search, query) for query in queries]
+@pytest.fixture
+def offered(new_page, site):
+    """For each query, the entries that the search page's own functions offer, the best first."""
+    first_result(page := new_page(), site, "Infer Request is busy").wait_for()
+    return lambda queries: page.evaluate(OFFERED, list(queries))
 
 
 def test_the_site_works_without_a_network(new_page, site):
@@ -65,55 +95,80 @@ def with_other_names(text):
     return re.sub(r"\d+", lambda number: str(3 * int(number[0]) + 7), text)
 
 
-def test_each_provoked_error_finds_its_entry_with_other_names_and_numbers(new_page, site):
-    page, entries = new_page(), error_entries()
+def test_each_provoked_error_finds_its_entry_with_other_names_and_numbers(offered):
+    exact = [entry for entry in error_entries() if not entry.has_many_causes]
     messages = [message for path in CHAPTERS for message in provoked_messages(path)]
     assert len(messages) > 40
     wanted = {}
     for message in messages:
-        known = [(phrase, e) for e in entries for phrase in e.phrases if phrase in message]
+        known = [(one, e) for e in exact for one in e.phrases if stands_in(one, message)]
         phrase, entry = max(known, key=lambda pair: len(pair[0]))
-        pasted = phrase.join(map(with_other_names, message.split(phrase)))
-        wanted[pasted] = f"Error: {entry.phrases[0]}"
-    assert best_titles(page, site, wanted) == list(wanted.values())
-    assert first_result(page, site, pasted).inner_text() == wanted[pasted]
+        before, words, after = message.partition(stands_in(phrase, message)[0])
+        wanted[with_other_names(before) + words + with_other_names(after)] = entry.phrases[0]
+    assert offered(wanted) == [[f"Error: {title}"] for title in wanted.values()]
 
 
-def test_each_mistake_of_a_beginner_leads_to_its_fix(new_page, site, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("label", "mistakes"), [("Error", MISTAKES), ("Possibly", UNSURE)])
+def test_each_mistake_of_a_beginner_leads_to_its_fix(
+    offered, tmp_path, monkeypatch, label, mistakes
+):
     monkeypatch.chdir(tmp_path)
     make_files()
-    messages = [message_of(code) for code in MISTAKES]
-    advice = {f"Error: {entry.phrases[0]}": entry.advice for entry in error_entries()}
-    found = zip(MISTAKES.items(), messages, best_titles(new_page(), site, messages), strict=True)
+    messages = [message_of(code) for code in mistakes]
+    advice = {f"{label}: {entry.phrases[0]}": entry.advice for entry in error_entries()}
+    found = zip(mistakes.items(), messages, offered(messages), strict=True)
     assert [
-        (code, message[:300], title)
-        for (code, fix), message, title in found
-        if fix not in advice.get(title, "")
+        (code, message[-300:], titles)
+        for (code, fix), message, titles in found
+        if not titles or fix not in advice.get(titles[0], "")
     ] == []
 
 
-def test_a_search_without_a_result_says_where_to_go(new_page, site):
+def test_a_near_miss_gets_no_entry(offered):
+    found = zip(NEAR_MISSES, offered(NEAR_MISSES), strict=True)
+    assert [(message, titles) for message, titles in found if titles] == []
+
+
+def test_each_phrase_finds_its_own_entry_and_no_other(offered):
+    wanted = {
+        phrase.replace("…", "x"): f"{'Possibly' if e.has_many_causes else 'Error'}: {e.phrases[0]}"
+        for e in error_entries()
+        for phrase in e.phrases
+    }
+    assert offered(wanted) == [[title] for title in wanted.values()]
+
+
+def test_the_search_is_sure_only_of_one_whole_error(offered):
+    rank, busy = "Invalid rank for input", "Infer Request is busy"
+    wanted = {
+        f"{LEGACY}\nInvalidArgument: {rank}: x": [f"Error: {rank}"],
+        "\x1b[31mINVALID rank\n  for input\x1b[0m": [f"Error: {rank}"],
+        "No module named “onnx”": ["Error: No module named 'onnxscript'"],
+        f"{rank}: x\nRuntimeError: {busy}": [f"Possibly: {busy}", f"Possibly: {rank}"],
+        "Invalid rank for": [f"Possibly: {rank}"],
+        "No module named": [],
+        "phantom box": [],
+    }
+    assert offered(wanted) == list(wanted.values())
+
+
+def test_where_the_search_is_unsure_it_offers_verify_and_the_doctor(new_page, site):
     page = new_page()
-    page.goto(f"{site}/search.html?q=xyzzy")
-    expect(page.locator(".search-summary a")).to_have_count(3)
-    page.locator(".search-summary a", has_text="verify").click()
+    advice = page.locator("#error-advice")
+    expect(first_result(page, site, "Infer Request is busy")).to_contain_text("Error:")
+    expect(advice).to_have_count(0)
+    for query, words in [("bad allocation", "other causes"), ("xyzzy", "not one that we know")]:
+        page.goto(f"{site}/search.html?q={quote(query)}")
+        expect(advice).to_contain_text(words)
+        expect(advice.get_by_role("link")).to_contain_text(["verify", "the doctor"])
+    expect(page.locator(".search-summary")).to_have_text("No page was found.")
+    advice.get_by_role("link", name="verify").click()
     expect(page.locator("article h1")).to_contain_text("Verify")
-
-
-def test_each_entry_is_first_for_its_own_words(new_page, site):
-    entries = error_entries()
-    found = best_titles(new_page(), site, [entry.phrases[-1] for entry in entries])
-    assert found == [f"Error: {entry.phrases[0]}" for entry in entries]
 
 
 @pytest.mark.parametrize(
     ("pasted", "fix"),
     [
-        ("Got invalid dimensions for input: pixel_values", "dynamic_shapes"),
-        (
-            "Unexpected input data type. Actual: (tensor(double)) , expected: (tensor(float))",
-            "astype",
-        ),
         ("<img src=x> -- No conversion rule found for operations: DeformConv-19", "inline"),
         ("invalid dimensions", "dynamic_shapes"),
     ],
@@ -124,17 +179,13 @@ def test_on_a_phone_a_pasted_error_leads_to_a_whole_entry_on_one_screen(
     page = new_page()
     page.set_viewport_size(PHONE)
     first_result(page, site, pasted).click()
-    page.wait_for_url("**/advice-and-errors.html#*")
+    page.wait_for_url("**/errors-*.html#*")
     entry = page.locator("section:target")
     expect(entry).to_contain_text(fix)
     expect(entry).to_be_in_viewport(ratio=1)
     assert entry.bounding_box()["x"] >= 12
     entry.locator("p a").last.click()
     expect(page).to_have_url(re.compile(r"/notebooks/\w+\.html#."))
-
-
-def test_a_query_that_is_no_known_error_gets_no_entry(new_page, site):
-    assert not first_result(new_page(), site, "phantom box").inner_text().startswith("Error:")
 
 
 BROKEN_WORDS = """cells => cells.flatMap((cell) => {

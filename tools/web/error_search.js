@@ -1,33 +1,38 @@
 // Sphinx's search needs every word of the query on one page. A pasted error also holds the user's
 // own names and sizes, so it finds nothing. This puts the matching entries of KNOWN_ERRORS first.
-const inWords = (text) => ` ${(text.toLowerCase().match(/[a-z]+/g) ?? []).join(" ")} `;
+const TOOLS = `Give your module to <a href="docs/verify.html">verify</a>, or your file to
+  <a href="docs/doctor.html">the doctor</a>, or look through
+  <a href="docs/advice-and-errors.html#error-messages">the list of errors</a>.`;
 
-// How well a phrase fits: the length of the part that the phrase and the query share.
-function fit(phrase, query) {
-  if (query.includes(phrase)) return phrase.length;
-  const isSeveralWords = query.trim().includes(" ");
-  return isSeveralWords && phrase.includes(query) ? query.length : 0;
+function adviceFor({ entries, isSure }) {
+  if (isSure) return "";
+  if (entries.length) return `These words can have other causes than those below. ${TOOLS}`;
+  return `Is this an error message? It is not one that we know. ${TOOLS}`;
 }
 
-// Sphinx shows its results from the last to the first.
-function errorResults(query) {
-  return KNOWN_ERRORS.map(({ page, anchor, phrases }) => {
-    const score = Math.max(...phrases.map((phrase) => fit(inWords(phrase), inWords(query))));
-    return [page, `Error: ${phrases[0]}`, `#${anchor}`, null, score, `${page}.md`, "title"];
-  })
-    .filter((result) => result[4] > 0)
-    .sort((a, b) => a[4] - b[4]);
+function showAdvice(text) {
+  document.getElementById("error-advice")?.remove();
+  const paragraph = `<p id="error-advice">${text}</p>`;
+  if (text) Search.status.insertAdjacentHTML("beforebegin", paragraph);
 }
 
-const NO_RESULT = `Nothing was found. Look through
-  <a href="docs/advice-and-errors.html#error-messages">the list of errors</a>, give your module to
-  <a href="docs/verify.html">verify</a>, or give your file to
-  <a href="docs/doctor.html">the doctor</a>.`;
+// In the form of Sphinx's results, which it shows from the last to the first.
+function asResults({ entries, isSure }) {
+  const label = isSure ? "Error" : "Possibly";
+  const row = (one) => [one.page, `${label}: ${one.title}`, `#${one.anchor}`, null, 0, "", "title"];
+  return entries.map(row).reverse();
+}
+
+// Sphinx would offer an entry whose heading is only similar to the query.
+const isEntry = ([page, , anchor]) =>
+  KNOWN_ERRORS.some((entry) => entry.page === page && `#${entry.anchor}` === anchor);
 
 // Sphinx's own advice is about categories, which this site does not have.
-function mendAdvice() {
+function mendSummary() {
   const summary = document.querySelector(".search-summary");
-  if (summary?.textContent.includes("enough categories")) summary.innerHTML = NO_RESULT;
+  if (summary?.textContent.includes("enough categories")) {
+    summary.textContent = "No page was found.";
+  }
 }
 
 // Capturing makes this run before Sphinx's own listener, which may start the search.
@@ -35,12 +40,12 @@ window.addEventListener(
   "DOMContentLoaded",
   () => {
     if (typeof Search === "undefined") return;
-    new MutationObserver(mendAdvice).observe(document.body, { childList: true, subtree: true });
+    new MutationObserver(mendSummary).observe(document.body, { childList: true, subtree: true });
     const searchPages = Search._performSearch;
     Search._performSearch = (query, ...terms) => {
-      const errors = errorResults(query);
-      const isNew = ([, , anchor]) => !errors.some((error) => error[2] === anchor);
-      return [...searchPages(query, ...terms).filter(isNew), ...errors];
+      const match = matchError(query, KNOWN_ERRORS);
+      showAdvice(adviceFor(match));
+      return [...searchPages(query, ...terms).filter((one) => !isEntry(one)), ...asResults(match)];
     };
   },
   { capture: true },
