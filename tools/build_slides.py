@@ -15,7 +15,8 @@ from course_utils.paths import COURSE
 import nbformat
 from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
-from slide_layout import Slide, slides_of
+from slide_layout import slides_of
+from slide_steps import slide_html
 
 REVEAL = "reveal.js@6.0.2"
 WEB = Path(__file__).with_name("web")
@@ -59,17 +60,6 @@ def fetch_reveal() -> dict[str, str]:
     return {name: content.decode() for name, content in files.items()}
 
 
-def section(slide: Slide) -> str:
-    """An output or an answer comes on a click, unless it opens the slide."""
-    parts = [
-        f'<div class="fragment">{block.html}</div>'
-        if place and block.kind in ("output", "answer")
-        else block.html
-        for place, block in enumerate(slide.blocks)
-    ]
-    return f'<section><h2>{slide.title}</h2><div class="body">{"".join(parts)}</div></section>'
-
-
 def title_of(notebook: NotebookNode) -> str:
     return html.escape(notebook.cells[0].source.partition("\n")[0].lstrip("# "))
 
@@ -84,7 +74,7 @@ def deck(notebook: NotebookNode, reveal: dict[str, str]) -> str:
         title=title_of(notebook),
         licence=reveal["LICENSE"],
         styles="\n".join(styles),
-        slides="\n".join(map(section, slides_of(notebook))),
+        slides="\n".join(map(slide_html, slides_of(notebook))),
         reveal=reveal["reveal.js"],
         script=(WEB / "slides.js").read_text(encoding="utf-8"),
     )

@@ -1,16 +1,15 @@
-"""Cut a chapter's cells into blocks, each of which fits on a slide, and estimate their heights.
+"""Cut a chapter's cells into blocks, and estimate their heights. A block is never cut again.
 
 The sizes are pixels on a slide of 1280 × 720, and belong to web/slides.css.
 """
 
-import ast
 import html
 import math
 import mimetypes
 import re
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlsplit
@@ -23,49 +22,62 @@ from nbformat import NotebookNode
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
+from slide_code import code_to_teach, pieces_of
 from stored_outputs import as_html, data_url, picture_html
 
-ROOM = 610  # under a slide's title
-GAP = 16  # between two blocks
-PICTURE = 330  # the least height of a picture
+GAP = 16  # between two elements
+PICTURE = 330  # the least height that we plan for a picture
 TEXT_LINE, TEXT_LETTERS = 32, 88
 CODE_LINE, CODE_LETTERS = 22, 112
-_PLOTS = re.compile(r"\b(plt|axis|axes|figure)\.\w|\b(cu\.(show|plot|draw)|plot_)\w*\(")
-_CHORES = re.compile(r"del |transformers\.logging|nncf\.set_log|rich\.|folder = cu\.scratch")
+_WIDGET = re.compile(r"\b(slider|widget)s?\b")
 
-Kind = Literal["title", "text", "prediction", "answer", "code", "output", "picture"]
+Kind = Literal["title", "text", "prediction", "question", "answer", "code", "output"]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The listing or table around several blocks. Each slide with one of them repeats it."""
+
+    start: str = ""
+    end: str = ""
+    height: float = GAP
 
 
 @dataclass(frozen=True)
 class Block:
+    """A paragraph, a picture, a statement, a row of a table, or a line of an output."""
+
     kind: Kind
     html: str
     height: float
+    frame: Frame
+    cell: int = 0
+    picture: str | None = None  # if it is a picture, its description
+    may_print: bool = False
+    is_widget: bool = False
 
 
 def _lines(text: str, letters: float) -> int:
     return max(math.ceil(len(text) / letters), 1)
 
 
-def _groups(heights: Sequence[float], room: float) -> Iterator[slice]:
-    """Cut a sequence into the fewest parts that fit, of about equal height."""
-    target = min(room, sum(heights) / math.ceil(sum(heights) / room or 1) + max(heights, default=0))
-    start = 0
-    for end in range(1, len(heights) + 1):
-        if end == len(heights) or sum(heights[start : end + 1]) > target:
-            yield slice(start, end)
-            start = end
+def _listing_height(lines: list[str]) -> int:
+    return CODE_LINE * sum(_lines(line, CODE_LETTERS) for line in lines)
 
 
-def _listing(kind: Kind, text: str) -> Iterator[Block]:
-    lines = text.strip("\n").splitlines()
-    shown = [html.escape(line) for line in lines]
-    if kind == "code":
-        shown = highlight("\n".join(lines), PythonLexer(), HtmlFormatter(nowrap=True)).splitlines()
-    heights = [CODE_LINE * _lines(line, CODE_LETTERS) for line in lines]
-    for part in _groups(heights, ROOM - 3 * GAP - TEXT_LINE):  # a line may stand above it
-        content = "\n".join(shown[part])
-        yield Block(kind, f'<pre class="{kind}">{content}</pre>', sum(heights[part]) + 2 * GAP)
+def _code(kind: Kind, source: str) -> Iterator[Block]:
+    code = re.sub(r"\n{3,}", "\n\n", source).strip("\n")
+    coloured = highlight(code, PythonLexer(), HtmlFormatter(nowrap=True)).splitlines(keepends=True)
+    frame = Frame('<pre class="code">', "</pre>", 2 * GAP)
+    for piece in pieces_of(code):
+        height = _listing_height(code.splitlines()[piece.lines])
+        yield Block(kind, "".join(coloured[piece.lines]), height, frame, may_print=piece.may_print)
+
+
+def _printed(text: str) -> Iterator[Block]:
+    frame = Frame('<pre class="output">', "</pre>", 2 * GAP)
+    for line in text.strip("\n").splitlines():
+        yield Block("output", html.escape(line) + "\n", _listing_height([line]), frame)
 
 
 def _table(kind: Kind, table: Tag) -> Iterator[Block]:
@@ -77,34 +89,48 @@ def _table(kind: Kind, table: Tag) -> Iterator[Block]:
         9 + 26 * max(_lines(text, max(shrink * w, 9)) for text, w in zip(row, widths, strict=True))
         for row in texts
     )
-    for part in _groups(heights, ROOM - first - GAP):
-        content = "".join(map(str, [head, *rows[part]]))
-        yield Block(kind, f"<table>{content}</table>", first + sum(heights[part]) + GAP)
+    frame = Frame(f"<table>{head}", "</table>", first + GAP)
+    for row, height in zip(rows, heights, strict=True):
+        yield Block(kind, str(row), height, frame)
+
+
+def _picture(kind: Kind, image: Tag) -> Block:
+    return Block(kind, f"<figure>{image}</figure>", PICTURE, Frame(), picture=str(image["alt"]))
+
+
+def _paragraph(kind: Kind, element: str) -> Block:
+    """A paragraph or a list, given as HTML."""
+    parsed = BeautifulSoup(element, "html.parser")
+    lines = sum(_lines(part.text, TEXT_LETTERS - 3) for part in parsed.select("li") or [parsed])
+    return Block(kind, element, TEXT_LINE * lines, Frame())
 
 
 def _elements(parent: Tag, kind: Kind) -> Iterator[Block]:
     for element in parent.find_all(recursive=False):
         if re.fullmatch(r"h\d", element.name):
-            yield Block("title", element.decode_contents(), 0)
+            yield Block("title", element.decode_contents(), 0, Frame())
         elif element.name == "details":
-            question = element.select("summary")[0].extract()
-            height = TEXT_LINE * _lines(question.text, TEXT_LETTERS) + GAP
-            yield Block("text", f"<p><strong>{question.decode_contents()}</strong></p>", height)
+            question = element.select("summary")[0].extract().decode_contents()
+            yield _paragraph("question", f"<p><strong>{question}</strong></p>")
             yield from _elements(element, "answer")
         elif element.name == "blockquote":
             yield from _elements(element, kind)
-        elif pictures := element.select("img"):
-            yield Block("picture", f"<figure>{pictures[0]}</figure>", PICTURE)
+        elif images := element.select("img"):
+            yield _picture(kind, images[0])
         elif element.name == "table":
             yield from _table(kind, element)
         elif element.name == "pre" or element.select("pre"):
-            for block in _listing("code", element.text):
-                yield Block(kind, block.html, block.height)
+            yield from _code(kind, element.text)
         elif element.name != "hr":
-            parts = [part.text for part in element.select("li") or [element]]
-            height = TEXT_LINE * sum(_lines(part, TEXT_LETTERS - 3) for part in parts) + GAP
             is_prediction = "<strong>Predict" in str(element)
-            yield Block("prediction" if is_prediction else kind, str(element), height)
+            yield _paragraph("prediction" if is_prediction else kind, str(element))
+
+
+def _without_widgets(source: str) -> str:
+    """A slide has no controls. Leave out the invitation to try them, and each sentence on them."""
+    source = re.sub(r"^\*\*Try it\.\*\*(.+\n?)+", "", source, flags=re.MULTILINE)
+    lines = (re.split(r"(?<=[.?!]) (?=[A-Z])", line) for line in source.splitlines())
+    return "\n".join(" ".join(one for one in line if not _WIDGET.search(one)) for line in lines)
 
 
 def _prose(source: str) -> Tag:
@@ -125,39 +151,36 @@ def _prose(source: str) -> Tag:
     return page
 
 
-def code_to_teach(source: str) -> str:
-    """Without its imports, and without the statements that only plot, tidy up or silence a log."""
-    lines: list[str | None] = [*source.splitlines()]
-    for statement in ast.parse(source).body:
-        is_import = isinstance(statement, ast.Import | ast.ImportFrom)
-        code = ast.unparse(statement)
-        if is_import or _PLOTS.search(code) or _CHORES.match(code):
-            first = min(part.lineno for part in ast.walk(statement) if hasattr(part, "lineno"))
-            place = slice(first - 1, statement.end_lineno)
-            lines[place] = [None] * len(lines[place])
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(line for line in lines if line is not None)).strip()
-
-
 def _output(output: NotebookNode) -> Iterator[Block]:
     data = output.get("data", {})
     page = BeautifulSoup(picture_html(data) or as_html(output), "html.parser")
     for element in page.select("img, table, pre"):
         if element.name == "img":
-            yield Block("picture", f"<figure>{element}</figure>", PICTURE)
+            yield _picture("output", element)
         elif element.name == "table":
             yield from _table("output", element)
         else:
-            yield from _listing("output", element.text)
+            yield from _printed(element.text)
 
 
-def blocks_of(cell: NotebookNode) -> Iterator[Block]:
+def _cell(cell: NotebookNode) -> Iterator[Block]:
     tags = cell.metadata.get("tags", [])
     if cell.metadata.get("slideshow", {}).get("slide_type") == "skip":
         return
     if cell.cell_type == "markdown":
-        yield from _elements(_prose(cell.source), "text")
+        yield from _elements(_prose(_without_widgets(cell.source)), "text")
         return
     if "hide-input" not in tags:
-        yield from _listing("code", code_to_teach(cell.source))
-    for output in cell.outputs if "exercise" not in tags else []:
-        yield from _output(output)
+        yield from _code("code", code_to_teach(cell.source))
+    if "exercise" in tags:
+        return
+    shown = [block for output in cell.outputs for block in _output(output)]
+    if "cu.explore(" in cell.source:
+        yield from (replace(block, is_widget=True) for block in shown)
+    else:  # text comes next to its code, and a picture next to its explanation
+        yield from sorted(shown, key=lambda block: block.picture is not None)
+
+
+def blocks_of(notebook: NotebookNode) -> list[Block]:
+    cells = enumerate(notebook.cells)
+    return [replace(block, cell=place) for place, cell in cells for block in _cell(cell)]

@@ -1,91 +1,114 @@
-"""Put a chapter's blocks on slides."""
+"""Put a chapter's blocks on slides, in their order.
 
-from dataclasses import dataclass, field
+Each place between two blocks has a cost, and so has a slide that is too empty or too full. For
+each section, we choose the cuts with the lowest sum.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 
 from nbformat import NotebookNode
-from slide_blocks import ROOM, Block, blocks_of
+from slide_blocks import Block, blocks_of
 
-Cell = list[Block]
-_PROSE = ("text", "prediction")
+ROOM = 610  # under a slide's title
+MOST = 1.17 * ROOM  # web/slides.js makes this fit, with smaller letters that can still be read
+NEARLY_EMPTY = 150
+
+# What a cut costs.
+FREE, SMALL, MEDIUM, LARGE, HUGE, LAST_RESORT, NEVER = 0, 2, 6, 14, 30, 300, 10_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Slide:
     title: str
-    blocks: list[Block] = field(default_factory=list)
-
-    def has_room_for(self, blocks: list[Block]) -> bool:
-        return sum(block.height for block in self.blocks + blocks) <= ROOM
+    blocks: list[Block]
 
 
-def _explanation(cell: Cell, room: float) -> list[Block]:
-    """Take from the start of a Markdown cell what fits beside a picture, and at least one block."""
-    taken: list[Block] = []
-    while cell and cell[0].kind == "text" and (not taken or cell[0].height <= room):
-        room -= cell[0].height
-        taken.append(cell.pop(0))
-    return taken
+def _cut_in_a_code_cell(before: list[Block], after: Block) -> int:
+    last = before[-1]
+    if last.picture is not None or after.picture is not None:
+        return SMALL  # the code that draws a picture is not shown
+    if after.kind == "output":
+        return NEVER if last.kind == "code" else 2 * LAST_RESORT
+    if any(block.may_print and block.cell == after.cell for block in before):
+        return LAST_RESORT
+    return MEDIUM if after.html.startswith("\n") else LARGE  # best at an empty line
 
 
-def _units(cells: list[Cell]) -> list[list[Block]]:
-    """Groups that stay on one slide. A picture goes with the text after it, or else before it."""
-    units: list[list[Block]] = []
-    for place, cell in enumerate(cells):
-        while cell:
-            unit = [cell.pop(0)]
-            if unit[0].kind == "picture":
-                while cell and cell[0].kind == "picture":  # two charts share a slide
-                    unit.append(Block("picture", cell.pop(0).html, 60))
-                later = (
-                    one for one in cells[place:] if one and one[0].kind not in ("code", "output")
-                )
-                room = ROOM - sum(block.height for block in unit)
-                if after := _explanation(next(later, []), room):
-                    unit += after
-                else:
-                    before = [block for one in units for block in one if block.kind in _PROSE]
-                    is_last = units and units[-1] == before[-1:] and before[-1].kind == "text"
-                    unit = (units.pop() if is_last else before[-1:]) + unit
-            elif unit[0].kind == "text" and cell and cell[0].kind == "answer":
-                unit.append(cell.pop(0))
-            units.append(unit)
-    return units
+def _cut_cost(before: list[Block], after: Block) -> int:
+    last = before[-1]
+    if after.kind in ("code", "output") and last.cell == after.cell:
+        return _cut_in_a_code_cell(before, after)
+    if last.kind == "question":
+        return NEVER
+    if last.frame is after.frame:
+        return LARGE if after.html.startswith(("\n", "<tr")) else HUGE
+    if last.html.endswith(":</p>") or after.html.startswith(("<ul", "<ol")):
+        return HUGE  # the sentence announces what follows
+    if last.kind == "output" and after.kind == "text":  # it explains the output
+        return MEDIUM if last.picture is None else HUGE
+    if after.picture is not None:
+        return LARGE
+    if after.kind == "question":
+        return FREE
+    if after.kind in ("answer", "prediction"):
+        return MEDIUM
+    return 2 * SMALL if last.cell == after.cell else SMALL
 
 
-def _leads_into(unit: list[Block], following: list[Block]) -> bool:
-    """Code belongs with its output, and a sentence that ends in a colon with what it announces."""
-    last, first = unit[-1], following[0]
-    if any(block.kind == "picture" for block in unit + following):
-        return False
-    is_announcement = last.kind == "text" and last.html.endswith(":</p>") and first.kind == "code"
-    return is_announcement or (last.kind, first.kind) == ("code", "output")
+def _slide_cost(blocks: list[Block]) -> float:
+    frames = {block.frame for block in blocks}
+    height = sum(block.height for block in blocks) + sum(frame.height for frame in frames)
+    if height > ROOM:
+        return SMALL + (height - ROOM) / 8 + (NEVER * height / MOST if height > MOST else 0)
+    return SMALL + MEDIUM * (1 - height / ROOM) ** 2 + (HUGE if height < NEARLY_EMPTY else 0)
 
 
-def _joined(units: list[list[Block]]) -> list[list[Block]]:
-    joined: list[list[Block]] = []
-    for unit in reversed(units):
-        if joined and _leads_into(unit, joined[0]) and Slide("", unit).has_room_for(joined[0]):
-            joined[0] = unit + joined[0]
-        else:
-            joined.insert(0, unit)
-    return joined
+def _repeated_code(before: list[Block], first: Block) -> list[Block]:
+    """If an output goes on over several slides, each shows the statement that printed it."""
+    if first.kind != "output" or first.picture is not None:
+        return []
+    return [block for block in before if (block.kind, block.cell) == ("code", first.cell)][-1:]
+
+
+def _best_cuts(blocks: list[Block]) -> list[list[Block]]:
+    cut_costs = [FREE, *(_cut_cost(blocks[:at], blocks[at]) for at in range(1, len(blocks)))]
+    repeated = [_repeated_code(blocks[:at], block) for at, block in enumerate(blocks)]
+    best: list[tuple[float, list[int]]] = [(0, [0])]  # for the first n blocks: the cost, the cuts
+    for end in range(1, len(blocks) + 1):
+        cost, cuts = min(
+            (cost + cut_costs[start] + _slide_cost(repeated[start] + blocks[start:end]), cuts)
+            for start, (cost, cuts) in enumerate(best)
+        )
+        best.append((cost, [*cuts, end]))
+    return [repeated[start] + blocks[start:end] for start, end in pairwise(best[-1][1])]
+
+
+def _runs(section: list[Block]) -> Iterator[list[Block]]:
+    """A prediction ends its slide. So does a widget: the text after it is about other states."""
+    start = 0
+    for end, (last, after) in enumerate(pairwise(section), start=1):
+        if last.kind == "prediction" or (last.is_widget and last.cell != after.cell):
+            yield section[start:end]
+            start = end
+    yield section[start:]
+
+
+def _section(title: str, blocks: list[Block]) -> Iterator[Slide]:
+    """If a section opens with a prediction, its title, which may hold the answer, waits."""
+    opening = next((block.kind for block in blocks if block.kind != "text"), None)
+    for place, run in enumerate(_runs(blocks)):
+        is_withheld = place == 0 and opening == "prediction"
+        for part in _best_cuts(run):
+            yield Slide("What do you expect?" if is_withheld else title, part)
 
 
 def slides_of(notebook: NotebookNode) -> list[Slide]:
-    """A prediction ends its slide. If a section opens with one, its title waits until then."""
-    units = _joined(_units([list(blocks_of(cell)) for cell in notebook.cells]))
-    slides: list[Slide] = []
-    title, is_closed = "", True
-    for place, unit in enumerate(units):
-        kinds = [block.kind for block in unit]
-        if kinds == ["title"]:
-            title, is_closed = unit[0].html, True
-            opening = (one[0].kind for one in units[place + 1 :] if one[0].kind != "text")
-            is_withheld = next(opening, "") == "prediction"
-            continue
-        if is_closed or "picture" in kinds or not slides[-1].has_room_for(unit):
-            slides.append(Slide("What do you expect?" if is_withheld else title))
-        slides[-1].blocks += unit
-        is_closed = kinds == ["prediction"] or "picture" in kinds
-        is_withheld &= kinds != ["prediction"]
-    return slides
+    blocks = blocks_of(notebook)
+    starts = [place for place, block in enumerate(blocks) if block.kind == "title"]
+    return [
+        slide
+        for start, end in pairwise([*starts, len(blocks)])
+        for slide in _section(blocks[start].html, blocks[start + 1 : end])
+    ]

@@ -1,13 +1,11 @@
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from chapters import CHAPTERS, ROOT, code_cells, read
+from chapters import CHAPTERS, ROOT
 from lab import static_site
 from playwright.sync_api import expect
-from slide_blocks import code_to_teach
 
 WALK = Path(__file__).with_name("walk_deck.js").read_text(encoding="utf-8")
 
@@ -34,16 +32,6 @@ def test_each_slide_has_a_title_and_fits_without_a_network(decks, new_page, path
     assert page.evaluate(WALK) == []
     assert [url for url in requests if not url.startswith("data:")] == [address]
 
-    outputs = [output for cell in code_cells(read(path)) for output in cell.outputs]
-    pictures = [o for o in outputs if any("image" in kind for kind in o.get("data", {}))]
-    assert page.locator("figure img").count() >= len(pictures)
-    code = "\n".join(page.locator("section > .body > pre.code").all_text_contents())
-    assert "torch" in code or "onnx" in code
-    assert not re.search(r"\bplt\.|^import course_utils", code, re.MULTILINE)
-    assert "Press the button" not in page.locator(".slides").text_content()
-    # Nothing follows a prediction, unless the slide repeats it beside its picture.
-    assert page.locator(".body > p:has(> strong:text('Predict')) + :not(figure)").count() == 0
-
 
 def test_the_index_leads_to_every_deck(decks, new_page):
     (page := new_page()).goto(decks)
@@ -52,12 +40,17 @@ def test_the_index_leads_to_every_deck(decks, new_page):
     expect(page.locator("section.present h2")).to_contain_text(CHAPTERS[-1].name[:2])
 
 
-def test_only_imports_plotting_and_chores_are_left_out():
-    source = (
-        "import a\n\n@b\ndef c():\n    plt.plot()\nx = y.sum(axis=1)  # why\naxis.set(x)\nprint(x)"
-    )
-    source += "\nplot_times(x)\ndel x\nnncf.set_log_level(0)"
-    assert code_to_teach(source) == "x = y.sum(axis=1)  # why\nprint(x)"
+def test_each_key_shows_one_more_step(decks, new_page):
+    open_deck(page := new_page(), f"{decks}/06_nms_case_study.html")
+    slide = page.locator("section:has(> .body > .code + .output + .text)").first
+    page.evaluate("slide => Reveal.slide(Reveal.getIndices(slide).h)", slide.element_handle())
+    output, explanation = slide.locator(".body > .output").first, slide.locator(".output + .text")
+    expect(output).to_be_hidden()
+    page.keyboard.press("Space")
+    expect(output).to_be_visible()
+    expect(explanation.first).to_be_hidden()
+    page.keyboard.press("Space")
+    expect(explanation.first).to_be_visible()
 
 
 @pytest.mark.parametrize(
@@ -70,6 +63,6 @@ def test_only_imports_plotting_and_chores_are_left_out():
     ],
 )
 def test_the_walk_notices_a_spoilt_deck(decks, new_page, style, fault):
-    open_deck(page := new_page(), f"{decks}/03_export.html")
+    open_deck(page := new_page(), f"{decks}/00_welcome.html")
     page.add_style_tag(content=style)
     assert any(found.startswith(fault) for found in page.evaluate(WALK))

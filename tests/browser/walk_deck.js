@@ -3,6 +3,7 @@ async () => {
   const faults = [];
   const state = () => JSON.stringify(Reveal.getIndices());
   const seen = new Set();
+  Reveal.configure({ fragments: false }); // each slide shows all its steps at once
 
   function examine(slide) {
     const complain = (text) => faults.push(`${text}, on slide ${Reveal.getIndices().h + 1}`);
