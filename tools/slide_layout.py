@@ -6,7 +6,7 @@ each section, we choose the cuts with the lowest sum.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from nbformat import NotebookNode
 from slide_blocks import Block, blocks_of
@@ -66,10 +66,11 @@ def _slide_cost(blocks: list[Block]) -> float:
 
 
 def _repeated_code(before: list[Block], first: Block) -> list[Block]:
-    """If an output goes on over several slides, each shows the statement that printed it."""
+    """If an output goes on over several slides, each shows the statements that printed it."""
     if first.kind != "output" or first.picture is not None:
         return []
-    return [block for block in before if (block.kind, block.cell) == ("code", first.cell)][-1:]
+    code = [block for block in before if (block.kind, block.cell) == ("code", first.cell)]
+    return list(dropwhile(lambda block: not block.may_print, code)) or code[-1:]
 
 
 def _best_cuts(blocks: list[Block]) -> list[list[Block]]:
