@@ -50,6 +50,16 @@ def new_page(browser):
         context.close()
 
 
+@pytest.fixture(scope="module")
+def shared_page(browser):
+    """One page for the tests of a file that only read, as opening a page takes a second."""
+    page = browser.new_page()
+    page.route(NOT_LOOPBACK, lambda route: route.abort())
+    page.set_default_timeout(60_000)
+    yield page
+    page.close()
+
+
 @pytest.fixture
 def lab(new_page, tmp_path):
     prepare_models(["resnet18"])

@@ -57,11 +57,11 @@ def first_result(page, site, query):
     return page.locator("#search-results li a").first
 
 
-@pytest.fixture
-def offered(new_page, site):
+@pytest.fixture(scope="module")
+def offered(shared_page, site):
     """For each query, the entries that the search page's own functions offer, the best first."""
-    first_result(page := new_page(), site, "Infer Request is busy").wait_for()
-    return lambda queries: page.evaluate(OFFERED, list(queries))
+    first_result(shared_page, site, "Infer Request is busy").wait_for()
+    return lambda queries: shared_page.evaluate(OFFERED, list(queries))
 
 
 def test_the_site_works_without_a_network(new_page, site):

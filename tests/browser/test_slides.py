@@ -25,23 +25,23 @@ def open_deck(page, address):
 
 
 @pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
-def test_each_slide_has_a_title_and_fits_without_a_network(decks, new_page, path):
-    page, requests, address = new_page(), [], f"{decks}/{path.stem}.html"
+def test_each_slide_has_a_title_and_fits_without_a_network(decks, shared_page, path):
+    page, requests, address = shared_page, [], f"{decks}/{path.stem}.html"
     page.on("request", lambda request: requests.append(request.url))
     open_deck(page, address)
     assert page.evaluate(WALK) == []
     assert [url for url in requests if not url.startswith("data:")] == [address]
 
 
-def test_the_index_leads_to_every_deck(decks, new_page):
-    (page := new_page()).goto(decks)
+def test_the_index_leads_to_every_deck(decks, shared_page):
+    (page := shared_page).goto(decks)
     expect(page.get_by_role("link")).to_have_count(len(CHAPTERS))
     page.get_by_role("link").last.click()
     expect(page.locator("section.present h2")).to_contain_text(CHAPTERS[-1].name[:2])
 
 
-def test_each_key_shows_one_more_step(decks, new_page):
-    open_deck(page := new_page(), f"{decks}/06_nms_case_study.html")
+def test_each_key_shows_one_more_step(decks, shared_page):
+    open_deck(page := shared_page, f"{decks}/06_nms_case_study.html")
     slide = page.locator("section:has(> .body > .code + .output + .text)").first
     page.evaluate("slide => Reveal.slide(Reveal.getIndices(slide).h)", slide.element_handle())
     output, explanation = slide.locator(".body > .output").first, slide.locator(".output + .text")
@@ -62,7 +62,7 @@ def test_each_key_shows_one_more_step(decks, new_page):
         ("figure img { height: 20px }", "no picture"),
     ],
 )
-def test_the_walk_notices_a_spoilt_deck(decks, new_page, style, fault):
-    open_deck(page := new_page(), f"{decks}/00_welcome.html")
+def test_the_walk_notices_a_spoilt_deck(decks, shared_page, style, fault):
+    open_deck(page := shared_page, f"{decks}/00_welcome.html")
     page.add_style_tag(content=style)
     assert any(found.startswith(fault) for found in page.evaluate(WALK))
