@@ -4,6 +4,7 @@ Its front page holds the detector of chapter 17, which runs in the visitor's bro
 """
 
 import argparse
+import re
 import shlex
 import shutil
 import sys
@@ -74,6 +75,15 @@ def contents(caption: str, pattern: str) -> str:
     return f"\n```{{toctree}}\n:hidden:\n:glob:\n:caption: {caption}\n\n{pattern}\n```\n"
 
 
+def chapters_in_order(readme: str) -> str:
+    """The sidebar follows the README's two tables."""
+    core, electives = (
+        "\n".join(re.findall(r"^\| \[\d\d .*?\]\((.*?)\.ipynb\)", part, re.MULTILINE))
+        for part in readme.split("| The electives")
+    )
+    return contents("The core", core) + contents("Electives", electives)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", metavar="OUT", help="the folder to write the site to")
@@ -88,7 +98,7 @@ def main() -> int:
         readme = (COURSE / "README.md").read_text(encoding="utf-8")
         title, promise, rest = readme.split("\n\n", 2)
         front = "\n\n".join([title, promise, FIRST_TO_TRY, rest])
-        front += contents("Chapters", "notebooks/*") + contents("Look up", "docs/*\nCHANGELOG")
+        front += chapters_in_order(readme) + contents("Look up", "docs/*\nCHANGELOG")
         shutil.copy(COURSE / "CHANGELOG.md", source)
         (source / "index.md").write_text(front, encoding="utf-8")
         (source / "conf.py").write_text(CONFIGURATION)

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 from beginner_mistakes import MISTAKES, UNSURE, make_files, message_of
-from chapters import CHAPTERS, ROOT
+from chapters import CHAPTERS, IN_ORDER, ROOT
 from known_errors import error_entries, provoked_messages, stands_in
 from lab import static_site
 from playwright.sync_api import expect
@@ -50,6 +50,14 @@ def site(tmp_path_factory):
     subprocess.run([sys.executable, ROOT / "tools" / "build_site.py", folder], check=True)
     with static_site(folder) as address:
         yield address
+
+
+def test_the_sidebar_has_the_readmes_order(site, shared_page):
+    shared_page.goto(site)
+    links = shared_page.locator(".bd-docs-nav a[href^='notebooks/']").all()
+    assert [link.get_attribute("href") for link in links] == [
+        f"notebooks/{path.stem}.html" for path in IN_ORDER
+    ]
 
 
 def first_result(page, site, query):
