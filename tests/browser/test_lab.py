@@ -103,7 +103,9 @@ def test_each_widget_follows_each_of_its_sliders(lab):
         sources = [cell.source for cell in code_cells(read(path))]
         if places := [n for n, source in enumerate(sources) if "cu.explore(" in source]:
             code = "\n".join(with_all_it_needs(sources[: places[0] + 1]))
-            output = lab.answer("import course_utils", f"{code}\nprint('{path.stem} is ready')")
+            (lab.workspace / "notebooks" / "cells.py").write_text(code, encoding="utf-8")
+            run = f"import course_utils\n%run -i cells.py\nprint('{path.stem} is ready')"
+            output = lab.answer("import course_utils", run)
             expect(output).to_contain_text(f"{path.stem} is ready")
             screen = output.locator(".widget-html-content").last
             expect(screen.locator("img, pre").first).to_be_visible()
