@@ -6,6 +6,10 @@ from torch import nn
 STRIDE = 8  # pixels between two cells of the grid
 ANCHOR_SIDES = (16.0, 24.0)  # each cell starts from two square boxes
 CLASSES = 10
+# For each convolution: its output channels, its stride and its dilation.
+SMALL = ((16, 2, 1), (32, 2, 1), (48, 2, 1), (48, 1, 1), (48, 1, 1))
+# With dilation, a cell sees the whole of a digit that fills a picture of 128 × 128 pixels.
+LARGE = ((16, 2, 1), (32, 2, 1), (32, 1, 1), (64, 2, 1), *((64, 1, gap) for gap in (1, 2, 4, 1)))
 
 
 def anchors(rows: int, columns: int) -> torch.Tensor:
@@ -20,20 +24,16 @@ def anchors(rows: int, columns: int) -> torch.Tensor:
 class DigitDetector(nn.Module):
     """Images [B, 1, H, W] -> boxes [B, N, 4] as x1, y1, x2, y2, and scores [B, 10, N]."""
 
-    def __init__(self) -> None:
+    def __init__(self, plan: tuple[tuple[int, int, int], ...] = SMALL) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        for before, after, stride in (
-            (1, 16, 2),
-            (16, 32, 2),
-            (32, 48, 2),
-            (48, 48, 1),
-            (48, 48, 1),
-        ):
-            convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
+        before = 1
+        for after, stride, dilation in plan:
+            convolution = nn.Conv2d(before, after, 3, stride, dilation, dilation, bias=False)
             layers += [convolution, nn.BatchNorm2d(after), nn.ReLU()]
+            before = after
         self.backbone = nn.Sequential(*layers)
-        self.head = nn.Conv2d(48, len(ANCHOR_SIDES) * (5 + CLASSES), 1)
+        self.head = nn.Conv2d(before, len(ANCHOR_SIDES) * (5 + CLASSES), 1)
 
     def predict(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """For each anchor: its box, the logit for "a digit is here", and the logits for which."""

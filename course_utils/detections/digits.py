@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .detector import DigitDetector
 
 WEIGHTS = ASSETS / "digit_detector.safetensors"
+PAGE_WEIGHTS = ASSETS / "page_detector.safetensors"
 HELD_OUT = 400  # the last of scikit-learn's 1,797 digits; training never sees them
 
 
@@ -54,12 +55,12 @@ def digit_scenes(count: int, *, side: int = 64, seed: int = 0, training: bool = 
     return Scenes(images, truth)
 
 
-def load_detector() -> DigitDetector:
-    """The trained detector, in eval mode. tools/train_detector.py made its weights."""
+def load_detector(*, for_page: bool = False) -> DigitDetector:
+    """Chapter 06's detector or chapter 17's, in eval mode. tools/train_detector.py trained both."""
     from safetensors.torch import load_file
 
-    from .detector import DigitDetector
+    from .detector import LARGE, SMALL, DigitDetector
 
-    detector = DigitDetector()
-    detector.load_state_dict(load_file(WEIGHTS))
+    detector = DigitDetector(LARGE if for_page else SMALL)
+    detector.load_state_dict(load_file(PAGE_WEIGHTS if for_page else WEIGHTS))
     return detector.eval()
