@@ -1,9 +1,15 @@
 """Chapter 17's page, as a visitor uses it."""
 
 import io
+import re
 import shutil
+from contextlib import closing
+
+from course_utils.paths import ASSETS
+from course_utils.showing.pages import Page
 
 import numpy as np
+import page_benchmark
 import pytest
 from lab import static_site
 from PIL import Image
@@ -40,11 +46,12 @@ def page(new_page, address):
     page.goto(address)
     expect(page.locator("#self-test")).to_have_text("Self-test: passed")
     yield page
-    assert {(one.method, one.url.startswith(address)) for one in requests} == {("GET", True)}
+    places = {(one.method, one.url.removeprefix("blob:")[: len(address)]) for one in requests}
+    assert places == {("GET", address)}
 
 
 def points_of(page, digit):
-    box, (left, top) = page.locator("#picture").bounding_box(), PLACES[digit]
+    box, (left, top) = page.locator("#stage").bounding_box(), PLACES[digit]
     return [
         (box["x"] + box["width"] * (left + x / 3), box["y"] + box["height"] * (top + y / 3))
         for x, y in STROKES[digit]
@@ -67,50 +74,80 @@ def choose(page, image, name="mine.png", **options):
     page.locator("#file").set_input_files(file)
 
 
-def test_finds_digits_that_are_drawn_with_a_mouse(page):
-    page.get_by_role("button", name="Clear").click()
-    expect(page.get_by_role("status")).to_have_text("No digit found.")
+def expect_digits(page, digits):
+    wanted = f"Found, from left to right: {digits}" if digits else "No digit found."
+    expect(page.get_by_role("status")).to_have_text(wanted)
+
+
+def test_finds_digits_that_are_drawn_with_a_mouse_from_the_first_stroke_on(page):
     for digit in PLACES:
         draw(page, digit)
-    expect(page.get_by_role("status")).to_have_text("Found, from left to right: 3 7 0")
-
-
-def test_finds_a_digit_that_is_drawn_with_a_finger_on_a_phone(page):
-    page.set_viewport_size({"width": 320, "height": 480})
+    expect_digits(page, "3 7 0")
     page.get_by_role("button", name="Clear").click()
-    page.evaluate("scrollTo(0, 0)")
+    expect_digits(page, "")
+
+
+def test_on_a_phone_a_finger_draws_without_scrolling_also_beside_a_picture(page):
+    page.set_viewport_size({"width": 320, "height": 400})
     screen = page.context.new_cdp_session(page)
     screen.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
-    for step, (x, y) in enumerate(points_of(page, 0)):
-        kind = "touchMove" if step else "touchStart"
-        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
-    screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-    expect(page.get_by_role("status")).to_have_text("Found, from left to right: 0")
-    assert page.evaluate("[scrollY, document.documentElement.scrollWidth]") == [0, 320]
+    for _ in ("on the new page", "above a strip"):
+        for step, (x, y) in enumerate(points_of(page, 0)[::-1]):
+            event = {"type": "touchMove" if step else "touchStart"}
+            screen.send("Input.dispatchTouchEvent", event | {"touchPoints": [{"x": x, "y": y}]})
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        expect_digits(page, "0")
+        assert page.evaluate("[scrollY, document.documentElement.scrollWidth]") == [0, 320]
+        choose(page, Image.new("RGB", (5000, 1)))
+        expect_digits(page, "")
+    controls = page.locator("button:visible, input:visible, summary").all()
+    assert min(control.bounding_box()["height"] for control in controls) >= 44
 
 
-def test_reads_a_phones_photo_and_a_transparent_picture(page, chapter_17):
-    pixels, truth = chapter_17.picture_with_digits(3200, 1200, 5, ink="black", ground="white")
-    wanted = f"Found, from left to right: {' '.join(map(str, truth[:, 4]))}"
+def test_reads_paper_of_any_shade_and_nothing_on_a_blank_sheet(page):
+    random = np.random.default_rng(0)
+    row = [(d, [110 * np.array(STROKES[d]) + (40 + 100 * n, 90)]) for n, d in enumerate(STROKES)]
+    for paper, pen in (("white", 4), ("#dcdcdc", 12), ("#787878", 6), ("khaki", 9)):
+        for digits, wanted in ((row, "3 7 0"), ([], "")):
+            choose(page, page_benchmark.photo(digits, (400, 300), pen, paper, random))
+            expect_digits(page, wanted)
+
+
+def test_no_label_is_cut_off_at_an_edge(page):
+    margins = page.evaluate("""() => {
+        const canvas = document.getElementById("boxes"), pen = canvas.getContext("2d"), all = [];
+        pen.fillText = (text, x, y) =>
+            all.push(x, y, canvas.width - x - pen.measureText(text).width, canvas.height - y - 30);
+        showBoxes([[-20, -20, 90, 90, 0.9, 3], [378, 300, 500, 400, 0.9, 7]]);
+        return all;
+    }""")
+    assert len(margins) == 8 and min(margins) >= 0
+
+
+def test_reads_a_turned_a_transparent_and_a_48_megapixel_picture(page):
+    photo = Image.open(ASSETS / "digits_on_paper.jpg").convert("L")
     turned = Image.Exif()
     turned[0x0112] = 6
-    ink = Image.new("RGBA", (3200, 1200))
-    ink.putalpha(Image.fromarray(255 - pixels[..., 0]))
-    on_its_side = Image.fromarray(pixels).rotate(90, expand=True)
-    for image, options in ((on_its_side, {"format": "jpeg", "exif": turned}), (ink, {})):
+    ink = Image.new("RGBA", photo.size)
+    ink.putalpha(photo.point(lambda grey: 255 * (grey < 70)))
+    for image, options in (
+        (photo.rotate(90, expand=True), {"format": "jpeg", "exif": turned}),
+        (ink, {}),
+        (photo.resize((8000, 6000), Image.Resampling.NEAREST), {"format": "jpeg"}),
+    ):
         choose(page, Image.new("RGB", (1, 1)))
-        expect(page.get_by_role("status")).to_have_text("No digit found.")
+        expect_digits(page, "")
         choose(page, image, **options)
-        expect(page.get_by_role("status")).to_have_text(wanted)
+        expect_digits(page, "2 5 8")
 
 
 def test_says_why_it_cannot_use_a_file_and_goes_on(page):
-    choose(page, Image.new("1", (6000, 5000)))
-    expect(page.get_by_role("status")).to_contain_text("more than 25 million pixels")
+    with page.expect_file_chooser():
+        page.get_by_role("button", name="Choose a photo").click()
     choose(page, Image.new("RGB", (8, 8)), name="<img src=x>.png", format="pcx")
     expect(page.get_by_role("status")).to_contain_text("<img src=x>.png: it is no picture")
     draw(page, 7)
-    expect(page.get_by_role("status")).to_have_text("Found, from left to right: 7")
+    expect_digits(page, "7")
 
 
 def test_says_what_is_missing(new_page, web_folder, tmp_path):
@@ -120,6 +157,20 @@ def test_says_what_is_missing(new_page, web_folder, tmp_path):
         (page := new_page()).goto(address)
         expect(page.get_by_role("status")).to_contain_text("could not start")
         expect(page.get_by_role("status")).to_contain_text("model.onnx")
+
+
+def test_starts_on_a_host_that_knows_no_type_of_script(new_page, web_folder, monkeypatch):
+    types = {".js": "text/plain"} | dict.fromkeys([".mjs", ".wasm"], "application/octet-stream")
+    monkeypatch.setattr("course_utils.showing.pages._Handler.extensions_map", types)
+    with closing(Page(web_folder, "The page")) as host:
+        (page := new_page()).goto(host.loopback_url)
+        expect(page.locator("#self-test")).to_have_text("Self-test: passed")
+
+
+def test_says_so_if_it_was_opened_as_a_file(new_page, web_folder):
+    (page := new_page()).route(re.compile("^file:"), lambda route: route.continue_())
+    page.goto((web_folder / "index.html").as_uri())
+    expect(page.get_by_role("status")).to_contain_text("could not start: it was opened as a file")
 
 
 def test_opens_from_a_notebook(lab, web_folder):
