@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from course_utils import quiet
 from course_utils.classroom.course_files import course_files
 from course_utils.exercises.chapter_code import definitions
 from course_utils.libraries import SetupError
@@ -66,7 +67,7 @@ def for_the_site(path: Path) -> None:
 
 def write_demo(target: Path) -> None:
     chapter: Any = definitions("17_outside_python")
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, quiet():
         chapter.make_folder("web", target, chapter.save_detector(Path(folder, "model.onnx")))
     chapter.add_runtime(target)
 

@@ -57,5 +57,7 @@ def explore(
         control.description = control.description or name
         control.observe(update, "value")
     panel = ipywidgets.VBox([*controls.values(), ipywidgets.HTML(RUN_AGAIN), screen])
-    still = {"text/html": screen.value, "text/plain": "\n".join(map(str, first))}
+    values = ", ".join(f"{name} = {control.value}" for name, control in controls.items())
+    still_html = _as_html(f"With {values}:") + screen.value
+    still = {"text/html": still_html, "text/plain": "\n".join(map(str, first))}
     display(panel._repr_mimebundle_() | still, raw=True)

@@ -48,7 +48,7 @@ def test_each_stop_of_the_short_route_leads_to_the_next():
     assert len(steps) == 4
     for one, other in itertools.pairwise(steps):
         cells = read(ROOT / "notebooks" / one).cells
-        (stop,) = [cell.source for cell in cells if "The short route stops here" in cell.source]
+        (stop,) = [cell.source for cell in cells if "Are you on the short route?" in cell.source]
         assert f"]({other})" in stop
 
 

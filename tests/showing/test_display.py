@@ -35,7 +35,7 @@ def test_explore_follows_its_control_and_leaves_a_still(shown):
     slider = ipywidgets.IntSlider(2)
     cu.explore(lambda n: f"{MARKUP} {10 // n}", n=slider)
     assert shown[0]["text/plain"] == f"{MARKUP} 5"
-    assert "<b>" not in shown[0]["text/html"]
+    assert "<b>" not in shown[0]["text/html"] and "With n = 2:" in shown[0]["text/html"]
 
     identity = shown[0]["application/vnd.jupyter.widget-view+json"]["model_id"]
     panel = ipywidgets.widget_serialization["from_json"](f"IPY_MODEL_{identity}", None)
