@@ -1,7 +1,7 @@
 """What every chapter and page must look like. Nothing is executed here."""
 
-import itertools
 import re
+from collections import defaultdict
 from urllib.parse import unquote, urlsplit
 
 from course_utils.classroom.course_files import course_files
@@ -121,20 +121,20 @@ def test_declares_the_models_that_it_loads(path):
 
 @each_chapter
 def test_each_exercise_has_a_check_a_hint_and_a_solution(path):
-    cells, names = read(path).cells, []
-    for hint, below in reversed([*itertools.pairwise(cells)]):
-        if "hint" in tags(hint):  # the clinic's hints have a cell each
-            assert hint.source.count("<details>") == 1
-            below.source = hint.source + below.source
-            hint.update(below)
-            cells = [cell for cell in cells if cell is not below]
+    cells, hint_cells, names = [], defaultdict(str), []
+    for cell in read(path).cells:
+        if "hint" in tags(cell):  # the clinic's hints have a cell each, under their exercise
+            assert cell.source.count("<details>") == 1 and "exercise" in tags(cells[-1])
+            hint_cells[cells[-1].id] += cell.source
+        else:
+            cells.append(cell)
     for cell, below in zip(cells, cells[1:], strict=False):
         assert ("exercise" in tags(cell)) == ("solution" in tags(below))
         if "exercise" in tags(cell):
             names.append(exercise_name(cell))
             assert output_text(cell) == f"⬜ {names[-1]}: not attempted yet\n"
             assert exercise_name(below) == names[-1]
-            *hints, last = re.findall("<summary>(.*)</summary>", below.source)
+            *hints, last = re.findall("<summary>(.*)</summary>", hint_cells[cell.id] + below.source)
             assert {hint.split()[0] for hint in hints} == {"Hint"} and last == "Solution"
     assert names
     assert sorted(names) == sorted(name for name in all_exercises() if name[:2] == path.name[:2])
