@@ -26,7 +26,11 @@ Strokes = list[np.ndarray]  # each is [points, 2]
 Digit = tuple[int, Strokes]
 PAPERS = ("white", "ivory", "#dcdcdc", "#b4b4b4", "#8c8c8c", "khaki", "pink", "lightblue", "tan")
 PENS = ("black", "#333333", "navy", "darkred", "darkgreen")
+# The width of the pen, as a share of the digit's height.
 WIDTHS = {"marker": (0.08, 0.14), "felt pen": (0.035, 0.07), "ballpoint": (0.012, 0.025)}
+WIDTHS["small"] = (0.035, 0.14)
+# The height of a digit, as a share of the picture's longer side.
+LARGE, SMALL = (1 / 8, 1), (1 / 30, 1 / 8)
 
 # Keeps the rectangles and labels that the page draws, as fractions of the picture's longer side.
 WATCH = """() => {
@@ -58,8 +62,10 @@ def read_digits(file: Path) -> Iterator[Digit]:
             yield int(label[2]), [(s - points.min(axis=0)) / np.ptp(points[:, 1]) for s in strokes]
 
 
-def in_a_row(digits: list[Digit], room: tuple[int, int], random: Generator) -> list[Digit]:
-    """At a random place, and from an eighth of the longer side high to as large as fits."""
+def in_a_row(
+    digits: list[Digit], room: tuple[int, int], heights: tuple[float, float], random: Generator
+) -> list[Digit]:
+    """At a random place, and with a random one of those heights that fit."""
     row, x = [], 0.0
     for digit, strokes in digits:
         shift = (x, random.uniform(0, 0.2))
@@ -67,7 +73,7 @@ def in_a_row(digits: list[Digit], room: tuple[int, int], random: Generator) -> l
         x = np.vstack(row[-1][1])[:, 0].max() + random.uniform(0.15, 0.5)
     extent = np.vstack([stroke for _, strokes in row for stroke in strokes]).max(axis=0)
     largest = (0.8 * np.array(room) / extent).min()
-    scale = random.uniform(min(max(room) / 8, largest), largest)
+    scale = random.uniform(*np.minimum(max(room) * np.array(heights), largest))
     corner = 0.1 * np.array(room) + random.random(2) * (0.8 * np.array(room) - scale * extent)
     return [(digit, [corner + scale * stroke for stroke in strokes]) for digit, strokes in row]
 
@@ -139,11 +145,12 @@ def count(digits: list[Digit], boxes: np.ndarray) -> Counter[str]:
 def trial(page: Page, kind: str, digits: list[Digit], random: Generator) -> Counter[str]:
     if kind == "finger":
         longer = page.evaluate("stage.clientWidth")
-        placed = in_a_row(digits, (longer, longer), random)
+        placed = in_a_row(digits, (longer, longer), LARGE, random)
         boxes = touch(page, placed)
     else:
         longer, size = 1000, (1000, 750) if random.random() < 0.5 else (750, 1000)
-        placed = in_a_row(digits, size, random) if kind in WIDTHS else []
+        heights = SMALL if kind == "small" else LARGE
+        placed = in_a_row(digits, size, heights, random) if kind in WIDTHS else []
         height = np.ptp(np.vstack(placed[0][1])[:, 1]) if placed else 0
         pen = height * random.uniform(*WIDTHS.get(kind, (0, 0)))
         boxes = upload(page, photo(placed, size, pen, str(random.choice(PAPERS)), random))

@@ -113,6 +113,14 @@ def test_reads_paper_of_any_shade_and_nothing_on_a_blank_sheet(page):
             expect_digits(page, wanted)
 
 
+def test_reads_small_digits_and_one_that_fills_the_picture(page):
+    photo = np.array(Image.open(ASSETS / "digits_on_paper.jpg"))
+    from_afar = np.pad(photo, ((900, 900), (1200, 1200), (0, 0)), "edge")
+    for pixels, wanted in ((from_afar, "2 5 8"), (photo[80:230, 245:335], "8")):
+        choose(page, Image.fromarray(pixels))
+        expect_digits(page, wanted)
+
+
 def test_no_label_is_cut_off_at_an_edge(page):
     margins = page.evaluate("""() => {
         const canvas = document.getElementById("boxes"), pen = canvas.getContext("2d"), all = [];

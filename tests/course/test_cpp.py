@@ -44,6 +44,15 @@ def test_gives_pytorchs_boxes_at_any_size(cpp, chapter_17, size):
     assert cu.compare(found, right, atol=0.05)
 
 
+def test_keeps_the_second_look_when_the_first_finds_nothing(cpp, chapter_17):
+    photo = np.array(Image.open(cu.paths.ASSETS / "digits_on_paper.jpg"))
+    from_afar = np.pad(photo, ((0, 0), (1300, 1300), (0, 0)), "edge")
+    assert not len(chapter_17.look(cu.load_detector(for_page=True), from_afar, 128))
+    Image.fromarray(from_afar).save(cpp / "far.ppm")
+    found = np.array(detect(cpp, "model.onnx", "far.ppm")[1].split(), float).reshape(-1, 6)
+    assert sorted(found[:, 5]) == [2, 5, 8]
+
+
 @pytest.mark.parametrize(
     ("content", "phrase"),
     [
