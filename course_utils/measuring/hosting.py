@@ -53,7 +53,9 @@ def serving(app: Any) -> Iterator[Server]:
     listener = socket.socket(proto=socket.IPPROTO_TCP)
     listener.bind((HOST, 0))
     server = Server(f"http://{HOST}:{listener.getsockname()[1]}")
-    runner = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
+    # Beside a load test in the same process, uvloop accepts connections late: a hidden queue.
+    config = uvicorn.Config(app, loop="asyncio", log_config=None, access_log=False)
+    runner = uvicorn.Server(config)
     thread = threading.Thread(target=runner.run, args=([listener],), daemon=True)
 
     def note(record: logging.LogRecord) -> None:

@@ -29,7 +29,9 @@ class Reply:
 Send = Callable[[float], Awaitable[None]]  # sends the next body, which is due at the given moment
 
 
-def _run(url: str, bodies: Sequence[Any], plan: Callable[[Send], Awaitable[Any]]) -> list[Reply]:
+def _run(
+    url: str, bodies: Sequence[Any], plan: Callable[[Send], Awaitable[Any]], keep_alive: bool = True
+) -> list[Reply]:
     import aiohttp
 
     if not bodies:
@@ -38,7 +40,8 @@ def _run(url: str, bodies: Sequence[Any], plan: Callable[[Send], Awaitable[Any]]
     next_bodies = itertools.cycle(bodies)
 
     async def main() -> None:
-        unlimited = aiohttp.TCPConnector(limit=0)  # a limit would be a hidden queue
+        # A limit on the connections would be a hidden queue.
+        unlimited = aiohttp.TCPConnector(limit=0, force_close=not keep_alive)
         timeout = aiohttp.ClientTimeout(TIMEOUT_SECONDS)
         beginning = perf_counter()
         async with aiohttp.ClientSession(connector=unlimited, timeout=timeout) as session:
@@ -89,7 +92,9 @@ def open_loop(url: str, bodies: Sequence[Any], *, rate: float, seconds: float) -
             under_way.append(asyncio.ensure_future(send(min(due, perf_counter()))))
         await asyncio.gather(*under_way)
 
-    return _run(url, bodies, arrivals)
+    # Independent users share no connection. On an open one, a request would overtake earlier
+    # ones whose connections a busy server has not accepted yet.
+    return _run(url, bodies, arrivals, keep_alive=False)
 
 
 def answered_per_second(replies: Sequence[Reply]) -> float:
