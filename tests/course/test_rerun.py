@@ -18,7 +18,7 @@ from chapters import (
     solution_code,
     tags,
 )
-from names import Names, reused
+from names import Names, needs, reused
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 
@@ -44,10 +44,9 @@ def test_a_solution_needs_nothing_from_the_cells_below_it(path):
     cells = read(path).cells
     for place, cell in enumerate(cells):
         if "solution" in tags(cell):
-            solution = Names(solution_code(cell))
-            needs = solution.takes.union(*solution.takes_when_called.values()) - solution.sets
+            needed = needs(solution_code(cell))
             below = [Names(c.source) for c in cells[place:] if c.cell_type == "code"]
-            assert not any(needs & later.sets for later in below), cell.source
+            assert not any(needed & later.sets for later in below), cell.source
 
 
 @pytest.mark.parametrize(
