@@ -2,18 +2,25 @@
 
 import ast
 import builtins
+import symtable
+from collections.abc import Iterator
 from types import ModuleType
 
 import nbformat
 
 from ..paths import COURSE
-from .names import READ, SET, names
 
 TAG = "reused"
 _DEFINITIONS = (
     *(ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign),
     *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
 )
+
+
+def _globals_read(scope: symtable.SymbolTable) -> Iterator[str]:
+    yield from (s.get_name() for s in scope.get_symbols() if s.is_global() and s.is_referenced())
+    for inner in scope.get_children():
+        yield from _globals_read(inner)
 
 
 def definitions(chapter: str) -> ModuleType:
@@ -24,8 +31,9 @@ def definitions(chapter: str) -> ModuleType:
         if not isinstance(statement, _DEFINITIONS):
             code = ast.unparse(statement)
             raise ValueError(f"{chapter}: a `{TAG}` cell may only define things, but has: {code}")
-    known = names(SET, [source]) | vars(builtins).keys()
-    if missing := sorted(names(READ, [source]) - known):
+    scope = symtable.symtable(source, chapter, "exec")
+    known = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_local()}
+    if missing := sorted(set(_globals_read(scope)) - known - vars(builtins).keys()):
         raise ValueError(f"{chapter}: the `{TAG}` cells use {missing}, which none of them defines.")
     module = ModuleType(chapter)
     exec(compile(source, chapter, "exec"), vars(module))
