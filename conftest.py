@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from chapter_run import Chapter, make_first_folder_of_models
 from chapters import CHAPTERS
 from cores import keep_to_own_share
 from hypothesis import settings
+from startup.shortcuts import one_round_in_verify, remember_the_exporters_table
 
 settings.register_profile("course", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("course")
@@ -72,6 +74,13 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     needed = models_used_in(chapters)
     if needed and not session.config.option.collectonly:
         prepare_models(needed)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_repeated_work() -> Iterator[None]:
+    remember_the_exporters_table()
+    with one_round_in_verify():
+        yield
 
 
 @pytest.fixture

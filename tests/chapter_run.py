@@ -27,27 +27,9 @@ from cores import on_all_cores
 from names import Names
 from nbval.kernel import CURRENT_ENV_KERNEL_NAME, RunningKernel
 from nbval.plugin import IPyNbFile
+from startup.shortcuts import IN_A_KERNEL
 
 ABOUT_CORES = ("08", "11", "14", "16")  # these chapters need several streams at once
-# No test reads a chapter's timings, so one short round stands for all. test_timing.py tests those.
-# The exercises get the real timer back.
-ONE_ROUND = """
-def _shorten_the_timer():
-    from contextlib import ExitStack
-    from functools import partial
-    from unittest.mock import patch
-    import course_utils as cu
-
-    def one_round(turns, rounds):
-        return {name: [run()] * rounds for name, run in turns.items()}
-
-    patches, timing = ExitStack(), "course_utils.measuring.timing"
-    patches.enter_context(patch.multiple(timing, WARM_UP_CALLS=0, take_turns=one_round))
-    patches.enter_context(patch.object(cu, "benchmark", partial(cu.benchmark, block_seconds=0)))
-    return patches
-
-_short_timer = _shorten_the_timer()
-"""
 NOTE_MAPPED_FILES = """
 def _note_mapped_files():
     from pathlib import Path
@@ -122,7 +104,7 @@ class Chapter(IPyNbFile):
             folder = str(self.workspace / "notebooks")
             self.kernel = RunningKernel(CURRENT_ENV_KERNEL_NAME, cwd=folder)
         self.setup_sanitize_files()
-        self.printed_by(ONE_ROUND + NOTE_MAPPED_FILES)
+        self.printed_by(IN_A_KERNEL + NOTE_MAPPED_FILES)
 
     def teardown(self):
         super().teardown()
@@ -180,5 +162,5 @@ class Chapter(IPyNbFile):
         folder = make_first_folder_of_models(self.workspace.parent / "models")
         self.printed_by(f"for _ in {later - earlier}: globals().pop(_, None)")
         self.printed_by(f"import os; os.environ[{FOLDER_VARIABLE!r}] = {str(folder)!r}")
-        printed = "".join(map(self.printed_by, [ONE_ROUND, *sources[first:]]))
+        printed = "".join(map(self.printed_by, [IN_A_KERNEL, *sources[first:]]))
         assert "Not examined" in printed and "`onnx-course prepare` fetches" in printed, printed

@@ -25,6 +25,7 @@ from hypothesis import strategies as st
 from names import Names
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_markdown_cell
+from startup.shortcuts import IN_A_KERNEL
 
 MINE = "# mine"
 RELEASES = sorted((ROOT / "tests").glob("format_*_workspace*.zip"))
@@ -240,6 +241,7 @@ def test_a_merged_chapter_really_runs(tmp_path_factory, release, name, random):
         getattr(learner, habit)()
     merged = carry_over(learner.notebook, base_of(learner.notebook, release, name), new).notebook
 
+    merged.cells.insert(0, new_code_cell(IN_A_KERNEL))
     NotebookClient(merged, kernel_name="python3").execute(cwd=tmp_path_factory.mktemp("merged"))
     printed = json.dumps([cell.get("outputs") for cell in merged.cells], ensure_ascii=False)
     assert "✅" in printed and "not right yet" not in printed
