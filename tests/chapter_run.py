@@ -13,7 +13,6 @@ import os
 import shutil
 import tempfile
 import tomllib
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -23,13 +22,12 @@ from course_utils.loading.models import DOWNLOADS, FOLDER_VARIABLE, model_folder
 
 import pytest
 from chapters import ROOT, code_cells, exercise_name, solution_code, tags
-from cores import on_all_cores
+from cores import cores_for
 from names import Names
 from nbval.kernel import CURRENT_ENV_KERNEL_NAME, RunningKernel
 from nbval.plugin import IPyNbFile
 from startup.shortcuts import IN_A_KERNEL
 
-ABOUT_CORES = ("08", "11", "14", "16")  # these chapters need several streams at once
 NOTE_MAPPED_FILES = """
 def _note_mapped_files():
     from pathlib import Path
@@ -100,7 +98,7 @@ class Chapter(IPyNbFile):
     def setup(self):
         self.workspace = Path(tempfile.mkdtemp(), "my course 课程")
         self.handed_out = {*renew(self.workspace).added, Path(MANIFEST)}
-        with on_all_cores() if self.path.name.startswith(ABOUT_CORES) else nullcontext():
+        with cores_for(self.path.name):
             folder = str(self.workspace / "notebooks")
             self.kernel = RunningKernel(CURRENT_ENV_KERNEL_NAME, cwd=folder)
         self.setup_sanitize_files()

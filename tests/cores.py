@@ -8,12 +8,13 @@ browser, which is about a fifth of it.
 
 import os
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
 ALL = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "ORT_INTRA_OP_NUM_THREADS")
+ABOUT_CORES = ("08", "11", "14", "16")  # these chapters need several streams at once
 
 
 def use(cores, threads):
@@ -40,6 +41,11 @@ def on_all_cores():
         yield
     finally:
         keep_to_own_share()
+
+
+def cores_for(chapter):
+    """For the time in which the kernel of the chapter with this file name starts."""
+    return on_all_cores() if chapter.startswith(ABOUT_CORES) else nullcontext()
 
 
 def run_on_one_core(*command, cwd):

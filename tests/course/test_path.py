@@ -7,6 +7,7 @@ from course_utils.classroom.grading.run import SHORT_BENCHMARKS
 
 import pytest
 from chapters import CHAPTERS, IN_ORDER, README, ROOT, anchor, code_cells, read
+from cores import cores_for
 from names import Names, needs
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
@@ -93,4 +94,5 @@ def test_an_entrance_needs_no_name_but_those_of_the_first_cell(name, section):
 def test_an_entrance_runs_after_the_first_cell_alone(name, section, tmp_path):
     sources = [SHORT_BENCHMARKS, *first_cell_and_section(name, section)]
     notebook = new_notebook(cells=[*map(new_code_cell, sources)])
-    NotebookClient(notebook, kernel_name="python3").execute(cwd=tmp_path)
+    with cores_for(name):
+        NotebookClient(notebook, kernel_name="python3").execute(cwd=tmp_path)

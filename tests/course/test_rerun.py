@@ -18,6 +18,7 @@ from chapters import (
     solution_code,
     tags,
 )
+from cores import cores_for
 from names import Names, needs, reused
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
@@ -107,5 +108,6 @@ def test_notices_a_cell_that_depends_on_its_history(tmp_path):
 @each_chapter
 def test_every_cell_gives_the_same_result_again(path, tmp_path):
     prepare_models(models_used_in([path.name[:2]]))
-    found = list(surprises(code_cells(read(path)), tmp_path))
+    with cores_for(path.name):
+        found = list(surprises(code_cells(read(path)), tmp_path))
     assert not found, "\n\n\n".join(found)
