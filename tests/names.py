@@ -70,11 +70,15 @@ def reused(sources):
     return {name: places for name, places in setters.items() if len(places) > 1}
 
 
-def needs(source):
-    """The names that a cell takes from others, at once or when its functions are called."""
+def taken_by(source):
+    """The names that a cell takes from outside, at once or when its functions are called."""
     cell = Names(source)
-    later = set().union(*cell.takes_when_called.values()) - cell.sets
-    return (cell.takes | later) - vars(builtins).keys()
+    return cell.takes | (set().union(*cell.takes_when_called.values()) - cell.sets)
+
+
+def needs(source):
+    """Those of them that another cell must set."""
+    return taken_by(source) - vars(builtins).keys()
 
 
 def with_all_it_needs(sources):

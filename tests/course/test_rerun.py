@@ -19,7 +19,7 @@ from chapters import (
     tags,
 )
 from cores import cores_for
-from names import Names, needs, reused
+from names import Names, reused, taken_by
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 
@@ -45,7 +45,7 @@ def test_a_solution_needs_nothing_from_the_cells_below_it(path):
     cells = read(path).cells
     for place, cell in enumerate(cells):
         if "solution" in tags(cell):
-            needed = needs(solution_code(cell))
+            needed = taken_by(solution_code(cell))  # a cell below may also hide a builtin
             below = [Names(c.source) for c in cells[place:] if c.cell_type == "code"]
             assert not any(needed & later.sets for later in below), cell.source
 
